@@ -1,0 +1,1 @@
+"""Dask autoscaling with the Kubernetes HPA."""

@@ -1,0 +1,3 @@
+from dask_hpa.cli import main
+
+main(prog_name="dask-hpa")

@@ -1,0 +1,26 @@
+"""The `dask-hpa` command. Each subcommand is the `command` in the module of its name."""
+
+from importlib import import_module
+
+import click
+
+COMMANDS = ("attach", "detach", "status", "explain", "doctor", "serve", "demo")
+
+
+class _LazyCommands(click.Group):
+    """Imports only what runs, so that the server carries none of the others' weight."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = import_module(f"dask_hpa.cli.{cmd_name}").command
+        return command
+
+
+@click.group(cls=_LazyCommands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="dask-hpa")
+def main() -> None:
+    """Autoscale Dask workers with the Kubernetes HPA."""

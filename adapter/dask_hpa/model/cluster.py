@@ -1,0 +1,94 @@
+"""What Kubernetes says about a worker group. Times are on `clock.now()`."""
+
+from msgspec import Struct
+
+
+class PodShape(Struct, frozen=True):
+    """One pod's workers. None means that the template does not tell."""
+
+    processes: int | None = 1
+    threads: int | None = None  # For each process, as `--nthreads`.
+    memory: int | None = None  # Bytes for each process, as `--memory-limit`.
+    resources: dict[str, float] = {}  # For each process, as `--resources`.
+    accelerated: bool = False  # The pod takes a GPU or the like.
+
+
+class Settings(Struct, frozen=True):
+    """The Deployment's `dask-hpa/*` annotations, other than its shape."""
+
+    target_duration: float = 5.0
+    priority: int | None = None  # Higher is used first. Any value lets other groups' work spill here.
+    scale_to_zero: bool = False
+    paused: bool = False
+    observe: bool = False
+    protect_busy: bool = False
+
+
+class Pod(Struct, frozen=True, gc=False):
+    name: str
+    uid: str
+    created: float
+    owner: str = ""  # The UID of its controller.
+    phase: str = "Running"
+    scheduled: bool = True
+    ready_since: float | None = None
+    terminating: bool = False
+    ip: str = ""
+    worker_name: str = ""  # A literal DASK_WORKER_NAME.
+    unschedulable: str = ""  # The Kubernetes scheduler's message.
+    waiting: str = ""  # Why a container waits, such as ImagePullBackOff.
+    cost: int | None = None
+    our_cost: int | None = None
+    protected: tuple[str, ...] = ()  # The protections that we set.
+    own_protections: tuple[str, ...] = ()  # The protection keys that someone else set.
+
+
+class Hpa(Struct, frozen=True):
+    name: str
+    minimum: int
+    maximum: int
+    down_window: float = 300.0
+    up_tolerance: float = 0.1
+    down_tolerance: float = 0.1
+    active: bool = True  # Its ScalingActive condition.
+    message: str = ""  # Why it is not active.
+    crosses_zero: bool = False  # KEDA or `minReplicas: 0` takes this group to zero and back.
+
+
+class SchedulerKey(Struct, frozen=True, order=True):
+    namespace: str
+    service: str
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.service}"
+
+
+class Group(Struct, frozen=True):
+    namespace: str
+    name: str
+    uid: str
+    scheduler: str  # The Service's name.
+    replicas: int
+    shape: PodShape = PodShape()
+    settings: Settings = Settings()
+    pods: tuple[Pod, ...] = ()
+    hpas: tuple[Hpa, ...] = ()
+    labels: dict[str, str] = {}
+    status_replicas: int = 0
+    has_drain: bool = True
+    grace: float = 600.0
+    problem: str = ""  # Why its settings can't be used; the group then holds.
+    conflict: str = ""  # Another controller that scales the same workers.
+    create_failure: str = ""  # Why the ReplicaSet can't make pods, such as a quota.
+
+    @property
+    def hpa(self) -> Hpa | None:
+        return self.hpas[0] if len(self.hpas) == 1 else None
+
+    @property
+    def frozen(self) -> bool:
+        """Nothing of this group may be changed."""
+        return self.settings.paused or self.settings.observe or bool(self.problem)
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"

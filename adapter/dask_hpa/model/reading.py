@@ -1,0 +1,55 @@
+"""What one scheduler says about its work and its workers."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+
+class Kind(Struct, frozen=True, gc=False):
+    """Runnable tasks that need the same resources and take about as long."""
+
+    resources: dict[str, float] = {}
+    # Queued, no-worker, or assigned but not started. Tasks pinned to a worker are left out.
+    unstarted: int = 0
+    # The measured duration of one task; None until one has finished.
+    seconds: float | None = None
+
+
+class Running(Struct, frozen=True, gc=False, array_like=True):
+    """Tasks of one kind that hold a thread on one worker."""
+
+    kind: int  # An index into Reading.kinds.
+    tasks: int
+    age: float  # Seconds that the oldest has run.
+
+
+class Worker(Struct, frozen=True, gc=False):
+    name: str
+    host: str
+    threads: int
+    status: str = "running"  # Dask's word for it; only "running" takes tasks.
+    memory_limit: int = 0  # 0 is no limit.
+    resources: dict[str, float] = {}
+    running: tuple[Running, ...] = ()
+    unstarted: int = 0  # Assigned here and also counted in Kind.unstarted.
+    pinned: int = 0  # Unstarted tasks that only named workers can run; in no Kind.
+    seceded: int = 0
+    actors: int = 0
+    shuffle: bool = False
+    keys: int = 0
+    sole_keys: int = 0  # Keys with no copy on another running worker.
+    bytes: int = 0  # This worker's share of the data: the shares of all workers count each key once.
+    silent: float = 0.0  # Seconds since its last heartbeat.
+
+
+class Reading(Struct, frozen=True):
+    # Changes when the scheduler restarts. Empty when a stock scheduler has not yet told it.
+    scheduler_id: str
+    source: Literal["probe", "stock"]
+    kinds: tuple[Kind, ...] = ()
+    workers: tuple[Worker, ...] = ()
+    # No-worker tasks that are in no Kind. From the probe: pinned to a worker that is not there.
+    # From a stock scheduler: all of them, since it does not say what they need.
+    unplaced: int = 0
+    # Some results live in accelerator memory, so a CPU worker could not take them.
+    device_data: bool = False
