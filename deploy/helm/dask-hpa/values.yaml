@@ -1,0 +1,57 @@
+# docs/install.md explains every value.
+
+image:
+  repository: dask-hpa
+  tag: ""  # The chart's appVersion.
+  digest: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# A cluster has one owner for each metrics API. KEDA owns external; prometheus-adapter owns custom.
+apis:
+  custom: true
+  external: false
+  status: false  # Serves `dask-hpa status` and `explain` when both of the above are off.
+
+keda:
+  tokenSecret: ""  # A Secret with the key `token`. Turns on the JSON route for KEDA.
+
+# The namespaces that the adapter may see and act in. Empty means all.
+watchNamespaces: []
+
+hpaPeriod: 15  # Seconds: the controller manager's --horizontal-pod-autoscaler-sync-period.
+reaper: report  # or delete
+reaperGrace: 300
+gateway: "off"  # or report, reap
+allowHostNetwork: false  # Scrape schedulers that run on the host's network.
+dialService: false  # Reach schedulers through their Service, for a mesh.
+logLevel: info
+
+# With neither option, the adapter keeps and rotates its own CA.
+tls:
+  certManager: false
+  existingSecret: ""  # Holds tls.crt and tls.key; needs caBundle.
+  caBundle: ""  # PEM.
+
+hostNetwork: false  # For control planes that can't reach pod addresses.
+port: 8443
+httpPort: 8080
+
+admissionPolicy: true  # Confines the adapter's writes. Needs Kubernetes 1.30.
+viewerRole: true
+networkPolicy:
+  enabled: false
+  apiFrom: []  # Peers that may reach the TLS port. Empty means any.
+  httpFrom: []  # Peers that may reach the plain port. Empty means none.
+  egress: []  # Egress rules. Empty leaves egress open.
+
+replicas: 2
+resources:
+  requests: {cpu: 100m, memory: 192Mi}
+  limits: {memory: 1Gi}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
+podAnnotations: {}
+podLabels: {}
