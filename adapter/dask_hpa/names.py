@@ -22,6 +22,9 @@ PAUSED = "dask-hpa/paused"
 OBSERVE = "dask-hpa/observe"
 PROTECT_BUSY = "dask-hpa/protect-busy"
 
+# What `attach` changed on a Deployment, so that `detach` can undo it.
+ATTACHED = "dask-hpa/attached"
+
 # Annotations that the adapter writes on pods.
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 OUR_COST = "dask-hpa/cost"  # The cost as we last wrote it, so that another writer shows.

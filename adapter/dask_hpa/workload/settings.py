@@ -1,0 +1,81 @@
+"""The `dask-hpa/*` annotations of a Deployment."""
+
+import difflib
+import re
+from collections.abc import Callable, Mapping
+from typing import TypeVar
+
+from dask_hpa import names
+from dask_hpa.model.cluster import Settings
+from dask_hpa.text import printable
+from dask_hpa.workload import values
+
+T = TypeVar("T")
+
+KNOWN = (
+    names.THREADS,
+    names.PROCESSES,
+    names.MEMORY,
+    names.RESOURCES,
+    names.TARGET_DURATION,
+    names.PRIORITY,
+    names.SCALE_TO_ZERO,
+    names.PAUSED,
+    names.OBSERVE,
+    names.PROTECT_BUSY,
+)
+_MEANT_FOR_US = re.compile(r"dask[-_.]?hpa(\.[a-z]{1,10})?/", re.IGNORECASE)
+
+
+class InvalidSetting(ValueError):
+    """An annotation that can't be used."""
+
+    def __init__(self, key: str, value: object, cure: str) -> None:
+        super().__init__(f'annotation {printable(key, 80)} is "{printable(str(value), 60)}": {cure}')
+
+
+def read_settings(annotations: Mapping[str, str]) -> Settings:
+    refuse_misspelt(annotations)
+    return Settings(
+        target_duration=annotation(annotations, names.TARGET_DURATION, _target) or Settings().target_duration,
+        priority=annotation(annotations, names.PRIORITY, values.integer),
+        scale_to_zero=bool(annotation(annotations, names.SCALE_TO_ZERO, values.truth)),
+        paused=bool(annotation(annotations, names.PAUSED, values.truth)),
+        observe=bool(annotation(annotations, names.OBSERVE, values.truth)),
+        protect_busy=bool(annotation(annotations, names.PROTECT_BUSY, values.truth)),
+    )
+
+
+def annotation(annotations: Mapping[str, str], key: str, parse: Callable[[str], T]) -> T | None:
+    if key not in annotations:
+        return None
+    text = str(annotations[key])
+    if len(text) > values.MAX_LENGTH:
+        raise InvalidSetting(key, text, f"keep it under {values.MAX_LENGTH} characters")
+    try:
+        return parse(text.strip())
+    except ValueError as error:
+        raise InvalidSetting(key, text, str(error)) from None
+
+
+def refuse_misspelt(annotations: Mapping[str, str]) -> None:
+    """A misspelt `paused` that was ignored would leave someone sure that the brake is on."""
+    for key, value in annotations.items():
+        if key not in KNOWN and key != names.ATTACHED and _MEANT_FOR_US.match(key):
+            raise InvalidSetting(key, value, _cure_for_unknown(key))
+
+
+def _cure_for_unknown(key: str) -> str:
+    if key == names.SCHEDULER_LABEL:
+        return "that is a label; move it to the labels of the Deployment and of its pod template"
+    by_word = {known.partition("/")[2]: known for known in KNOWN}
+    for close in difflib.get_close_matches(key.partition("/")[2][:80].lower(), by_word, n=1):
+        return f"there is no such setting; rename it to {by_word[close]}"
+    return f"there is no such setting; remove it, or use one of {', '.join(by_word)}"
+
+
+def _target(text: str) -> float:
+    duration = values.seconds(text)
+    if not 0.001 <= duration <= 7 * 86400:
+        raise ValueError('write a duration above zero and up to a week, such as "30s"')
+    return duration
