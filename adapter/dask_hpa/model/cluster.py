@@ -70,10 +70,12 @@ class Group(Struct, frozen=True):
     scheduler: str  # The Service's name.
     replicas: int
     shape: PodShape = PodShape()
+    stated: tuple[str, ...] = ()  # The fields of `shape` that annotations set.
     settings: Settings = Settings()
     pods: tuple[Pod, ...] = ()
     hpas: tuple[Hpa, ...] = ()
     labels: dict[str, str] = {}
+    version: str = ""  # Its resourceVersion.
     status_replicas: int = 0
     has_drain: bool = True
     grace: float = 600.0

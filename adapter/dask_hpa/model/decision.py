@@ -182,7 +182,8 @@ class Decision(Struct, frozen=True, kw_only=True):
     pods: tuple[PodVerdict, ...] = ()  # In removal order; draining pods last.
     changes: tuple[Change, ...] = ()  # The last few changes of size, oldest first.
 
-    # What the leader should do.
+    # What the leader should do, to the Deployment as it was at `version`.
+    version: str = ""
     patches: tuple[PodPatch, ...] = ()
     cross_zero_to: int | None = None
     reap: tuple[str, str] | None = None  # A pod's name and UID.
