@@ -1,0 +1,149 @@
+"""The sandbox as its users hold it: start it, then drive it as an administrator would."""
+
+import contextlib
+import json
+import os
+import subprocess
+import tempfile
+import uuid
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Self
+from urllib.parse import urlencode
+
+from dask_hpa.kube.client import Json
+from dask_hpa.sandbox.addresses import Addresses
+from dask_hpa.sandbox.control_plane import ControlPlane
+from dask_hpa.sandbox.processes import Process, Processes
+from dask_hpa.sandbox.rest import ApiError
+from dask_hpa.sandbox.tools import CONTROL_PLANE, tool
+from dask_hpa.sandbox.waiting import SandboxError, wait_for
+
+
+class Sandbox:
+    """A context manager. Leaving it ends every process and removes `folder`, logs included."""
+
+    def __init__(self, hpa_period: float = 15.0, api_server_flags: Sequence[str] = ()) -> None:
+        self.hpa_period = hpa_period
+        self._api_server_flags = api_server_flags
+
+    def __enter__(self) -> Self:
+        for name in CONTROL_PLANE:
+            tool(name)
+        with contextlib.ExitStack() as stack:
+            self.addresses = stack.enter_context(contextlib.closing(Addresses()))
+            self.folder = Path(tempfile.mkdtemp(prefix="dask-hpa-"))
+            self.processes = stack.enter_context(contextlib.closing(Processes(self.folder)))
+            self.logs = self.folder / "logs"
+            self.logs.mkdir()
+            self.control_plane = ControlPlane(
+                self.folder, self.processes, self.addresses, self._api_server_flags
+            )
+            self.kubeconfig = self.control_plane.kubeconfig
+            self.rest = self.control_plane.rest
+            self.control_plane.start(self.hpa_period)
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def environment(self, kubeconfig: Path | None = None) -> dict[str, str]:
+        """For a program on this machine that should see the sandbox, and no other cluster or proxy."""
+        foreign = ("HELM_", "KUBERNETES_", "DASK_HPA_")
+        env = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith(foreign) and not name.lower().endswith("_proxy")
+        }
+        homes = {f"HELM_{kind}_HOME": str(self.folder / "helm") for kind in ("CACHE", "CONFIG", "DATA")}
+        return (
+            env
+            | homes
+            | {
+                "KUBECONFIG": str(kubeconfig or self.kubeconfig),
+                "KUBECACHEDIR": str(self.folder / "kubectl"),
+                "KUBERC": "off",
+            }
+        )
+
+    def kubectl(self, *args: str | Path, stdin: str = "", kubeconfig: Path | None = None) -> str:
+        """Standard output. A failure raises SandboxError with standard error as its text."""
+        return self._run("kubectl", args, stdin, kubeconfig)
+
+    def helm(self, *args: str | Path, stdin: str = "") -> str:
+        return self._run("helm", args, stdin, None)
+
+    def spawn(self, name: str, command: Sequence[str | Path], env: Mapping[str, str] = {}) -> Process:
+        """Run a program beside the cluster, with its output in `logs/<name>.log`."""
+        return self.processes.start(command, self.logs / f"{name}.log", {**self.environment(), **env})
+
+    def apply(self, objects: Json | Iterable[Json], namespace: str | None = None) -> None:
+        items = [objects] if isinstance(objects, dict) else list(objects)
+        listing = json.dumps({"apiVersion": "v1", "kind": "List", "items": items})
+        scope = ["--namespace", namespace] if namespace else []
+        self.kubectl("apply", *scope, "--filename", "-", stdin=listing)
+
+    def get(self, resource: str, name: str = "", namespace: str | None = None, selector: str = "") -> Json:
+        """One object, or without a name a list: `get("hpa", "workers", namespace)`."""
+        query = f"?{urlencode({'labelSelector': selector})}" if selector else ""
+        found: Json = self.rest.call("GET", self.rest.url(resource, namespace, name) + query)
+        return found
+
+    def find(self, resource: str, name: str, namespace: str | None = None) -> Json | None:
+        try:
+            return self.get(resource, name, namespace)
+        except ApiError as error:
+            if error.code == 404:
+                return None
+            raise
+
+    def items(self, resource: str, namespace: str | None = None, selector: str = "") -> list[Json]:
+        return list(self.get(resource, "", namespace, selector)["items"])
+
+    def patch(self, resource: str, name: str, namespace: str | None, patch: Json) -> None:
+        self.rest.call("PATCH", self.rest.url(resource, namespace, name), patch)
+
+    def delete(
+        self, resource: str, name: str, namespace: str | None = None, grace: int | None = None
+    ) -> None:
+        """Returns at once; a pod then has its grace period."""
+        self.rest.call("DELETE", self.rest.url(resource, namespace, name), {"gracePeriodSeconds": grace})
+
+    def create_namespace(self, name: str) -> None:
+        self.rest.call("POST", "/api/v1/namespaces", {"metadata": {"name": name}})
+        wait_for(lambda: self.find("serviceaccount", "default", name), f"namespace {name}", every=0.05)
+
+    def delete_namespace(self, name: str) -> None:
+        """Its pods are killed with no grace; Kubernetes removes the rest in its own time."""
+        if self.find("namespace", name) is None:
+            return
+        self.delete("namespace", name)
+        for resource in ("hpa", "deployments", "replicasets", "pods"):
+            self.rest.call("DELETE", self.rest.url(resource, name), {"gracePeriodSeconds": 0})
+
+    def service_account_kubeconfig(self, namespace: str, name: str, file: Path | None = None) -> Path:
+        """With a new token each time. Pass an earlier `file` to rotate the token in it."""
+        url = self.rest.url("serviceaccounts", namespace, name) + "/token"
+        token = self.rest.call("POST", url, {"spec": {"expirationSeconds": 30 * 86400}})["status"]["token"]
+        return self.control_plane.write_kubeconfig(file or self._new_kubeconfig(), token, namespace)
+
+    def user_kubeconfig(self, name: str, groups: Sequence[str] = (), namespace: str = "default") -> Path:
+        """A user who has no rights until a binding names them."""
+        return self.control_plane.write_user_kubeconfig(self._new_kubeconfig(), name, groups, namespace)
+
+    def _new_kubeconfig(self) -> Path:
+        return self.folder / f"kubeconfig-{uuid.uuid4().hex[:8]}"
+
+    def _run(self, name: str, args: Sequence[str | Path], stdin: str, kubeconfig: Path | None) -> str:
+        done = subprocess.run(
+            [tool(name), *args],
+            input=stdin,
+            capture_output=True,
+            text=True,
+            env=self.environment(kubeconfig),
+            timeout=300,
+        )
+        if done.returncode:
+            raise SandboxError(f"{name} {' '.join(map(str, args))}: {done.stderr.strip()}")
+        return done.stdout
