@@ -1,0 +1,1 @@
+"""Standalone files that run in users' pods. They import nothing from this package."""

@@ -1,0 +1,66 @@
+"""Reads one scheduler: from the probe if it has one, from stock routes if not."""
+
+import asyncio
+
+import aiohttp
+
+from dask_hpa import clock
+from dask_hpa.model.reading import Reading
+from dask_hpa.scrape import limits
+from dask_hpa.scrape.errors import ScrapeError
+from dask_hpa.scrape.http import Dashboard, Target
+from dask_hpa.scrape.probe_reply import ROUTE, parse_reply
+from dask_hpa.scrape.stock import Stock
+
+# A scheduler opens its port before it loads the probe, so for this long a 404 settles nothing.
+START_UP = 15.0
+PROBE_RETRY = 30.0
+
+
+class Scraper:
+    def __init__(self, session: aiohttp.ClientSession, target: Target) -> None:
+        self._dashboard = Dashboard(session, target)
+        self._stock = Stock(self._dashboard)
+        self._probed_id = ""  # The scheduler that showed a probe.
+        self._missing_since: float | None = None
+        self._next_try = 0.0
+
+    async def read(self) -> Reading:
+        """Raises only ScrapeError. Not for concurrent calls."""
+        try:
+            async with asyncio.timeout(limits.DEADLINE):
+                return await self._read()
+        except TimeoutError:
+            raise ScrapeError(
+                "timeout",
+                f"no full reply in {limits.DEADLINE:g} s; "
+                "check the scheduler's load, and that no network policy blocks its dashboard port",
+            ) from None
+        except ScrapeError as error:
+            if error.kind == "refused":  # Whatever listens next is a new scheduler.
+                self._stock, self._missing_since, self._next_try = Stock(self._dashboard), None, 0.0
+            raise
+
+    async def _read(self) -> Reading:
+        now = clock.now()
+        if self._probed_id or now >= self._next_try:
+            if (body := await self._dashboard.get(ROUTE)) is not None:
+                reading = parse_reply(body)
+                self._probed_id, self._missing_since = reading.scheduler_id, None
+                return reading
+            if self._missing_since is None:
+                self._stock, self._missing_since = Stock(self._dashboard), now
+            settled = now - self._missing_since >= START_UP
+            self._next_try = now + PROBE_RETRY * settled
+            if self._probed_id:
+                return await self._read_successor(settled)
+        return await self._stock.read(now)
+
+    async def _read_successor(self, settled: bool) -> Reading:
+        """Weaker data will do only for another scheduler, which has had time to load a probe."""
+        if settled:
+            reading = await self._stock.read(clock.now())
+            if reading.scheduler_id not in ("", self._probed_id):
+                self._probed_id = ""
+                return reading
+        raise ScrapeError("missing", "the probe no longer answers; if this lasts, see the scheduler's log")
