@@ -1,0 +1,1 @@
+"""The loops: the collector decides on every replica, and the writers act on the leader."""

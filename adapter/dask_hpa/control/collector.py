@@ -1,0 +1,205 @@
+"""Read each scheduler on its own, plan its groups, and publish the decisions."""
+
+import asyncio
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import aiohttp
+from msgspec.structs import replace
+
+from dask_hpa import clock, names
+from dask_hpa.config import Config
+from dask_hpa.control.journal import log_change
+from dask_hpa.control.source import Lookups, Source
+from dask_hpa.control.writer import Writer
+from dask_hpa.kube.client import Kube
+from dask_hpa.kube.inventory import Inventory
+from dask_hpa.model.cluster import Group, SchedulerKey
+from dask_hpa.model.decision import Cause, Decision, Reason
+from dask_hpa.policy import History, Rules, plan
+from dask_hpa.store import Store
+from dask_hpa.telemetry import Telemetry
+
+log = logging.getLogger(__name__)
+
+INTERVAL = 1.0
+LONGEST_INTERVAL = 3.0
+LONGEST_BACKOFF = 5.0
+# Reading a scheduler costs about as much as planning this many pods.
+SCHEDULER_WEIGHT = 25
+PODS_PER_SECOND = 4000
+SCHEDULERS_PER_NAMESPACE = 1000  # A namespace with more is read more slowly; the others are not.
+GROUPS_PER_SCHEDULER = 64
+
+
+@dataclass
+class _Scheduler:
+    source: Source
+    task: asyncio.Task[None] = field(init=False)
+    history: History = field(default_factory=History)
+    decisions: dict[str, Decision] = field(default_factory=dict)
+    planned_at: float = 0.0
+    replan: asyncio.TimerHandle | None = None
+
+
+class Collector:
+    def __init__(
+        self,
+        config: Config,
+        kube: Kube,
+        session: aiohttp.ClientSession,
+        inventory: Inventory,
+        store: Store,
+        telemetry: Telemetry,
+        writers: Sequence[Writer],
+    ) -> None:
+        self._config, self._kube, self._session, self._inventory = config, kube, session, inventory
+        self._store, self._telemetry, self._writers = store, telemetry, writers
+        self._rules = Rules(config.hpa_period, config.reaper_grace)
+        self._schedulers: dict[SchedulerKey, _Scheduler] = {}
+        self._lookups: dict[str, Lookups] = {}
+        self._per_namespace: Counter[str] = Counter()
+        self._published_by: dict[str, _Scheduler] = {}
+
+    async def run(self) -> None:
+        await self._inventory.settled()
+        self._inventory.on_change = self._changed
+        try:
+            for key in self._inventory.schedulers():
+                self._changed(key)
+                await asyncio.sleep(0)
+            self._store.synced = True
+            log.info("watching %d schedulers", len(self._schedulers))
+            await asyncio.Future()
+        finally:
+            self._inventory.on_change = lambda key: None
+            for scheduler in self._schedulers.values():
+                self._halt(scheduler)
+
+    def _changed(self, key: SchedulerKey) -> None:
+        scheduler = self._schedulers.get(key)
+        if not self._inventory.has_groups(key):
+            if scheduler:
+                self._remove(key)
+        elif scheduler is None:
+            self._add(key)
+        elif scheduler.replan is None:
+            delay = self._interval(key) / 5
+            scheduler.replan = asyncio.get_running_loop().call_later(delay, self._plan, key, scheduler)
+
+    def _add(self, key: SchedulerKey) -> None:
+        self._per_namespace[key.namespace] += 1
+        lookups = self._lookups.setdefault(key.namespace, Lookups())
+        source = Source(key, self._kube, lookups, self._session, self._config, self._telemetry)
+        scheduler = self._schedulers[key] = _Scheduler(source)
+        scheduler.task = asyncio.create_task(self._follow(key, scheduler), name=f"scheduler {key}")
+        self._plan(key, scheduler)
+
+    def _remove(self, key: SchedulerKey) -> None:
+        scheduler = self._schedulers.pop(key)
+        self._halt(scheduler)
+        self._publish(scheduler, [], clock.now())
+        self._per_namespace[key.namespace] -= 1
+        if not self._per_namespace[key.namespace]:
+            del self._per_namespace[key.namespace], self._lookups[key.namespace]
+
+    @staticmethod
+    def _halt(scheduler: _Scheduler) -> None:
+        scheduler.task.cancel()
+        if scheduler.replan:
+            scheduler.replan.cancel()
+
+    def _interval(self, key: SchedulerKey) -> float:
+        """A second, stretched as far as it takes to keep the whole load within a part of a core."""
+        load = SCHEDULER_WEIGHT * len(self._schedulers) + self._inventory.pod_count
+        crowding = max(1.0, self._per_namespace[key.namespace] / SCHEDULERS_PER_NAMESPACE)
+        return min(LONGEST_INTERVAL, max(INTERVAL, load / PODS_PER_SECOND)) * crowding
+
+    async def _follow(self, key: SchedulerKey, scheduler: _Scheduler) -> None:
+        source, failures = scheduler.source, 0
+        while True:
+            began = clock.now()
+            if trouble := self._inventory.trouble(key.namespace):
+                source.fail("kubernetes", trouble)
+            else:
+                try:
+                    await source.refresh()
+                except Exception as error:  # Whatever one scheduler provokes, the others go on.
+                    log.exception("reading scheduler %s failed", key)
+                    source.fail("internal", f"the adapter failed with {type(error).__name__}; see its log")
+            failures = failures + 1 if source.error else 0
+            self._plan(key, scheduler)
+            for uid in scheduler.decisions if failures else ():
+                self._telemetry.add(uid, "scrape_failures")
+            pause = max(self._interval(key), min(failures * INTERVAL / 2, LONGEST_BACKOFF))
+            await asyncio.sleep(max(pause / 4, pause - (clock.now() - began)))
+
+    def _plan(self, key: SchedulerKey, scheduler: _Scheduler) -> None:
+        if scheduler.replan:
+            scheduler.replan.cancel()
+            scheduler.replan = None
+        groups, now, source = self._inventory.groups(key), clock.now(), scheduler.source
+        if len(groups) > GROUPS_PER_SCHEDULER:  # Groups already planned keep their places.
+            groups.sort(key=lambda group: (group.uid not in scheduler.history.groups, group.name))
+        planned = tuple(_unless_scheduler(group, source) for group in groups[:GROUPS_PER_SCHEDULER])
+        try:
+            decisions, scheduler.history = plan(source.snapshot(planned), scheduler.history, self._rules, now)
+        except Exception:  # The old decisions expire, and the HPAs hold.
+            log.exception("planning the groups of scheduler %s failed", key)
+            return
+        surplus = (scheduler.decisions.get(group.uid) for group in groups[GROUPS_PER_SCHEDULER:])
+        for group, before in zip(groups[GROUPS_PER_SCHEDULER:], surplus, strict=True):
+            decisions.append(before or _one_too_many(group))
+        self._publish(scheduler, decisions, now)
+
+    def _publish(self, scheduler: _Scheduler, decisions: Sequence[Decision], now: float) -> None:
+        previous, scheduler.decisions = scheduler.decisions, {d.uid: d for d in decisions}
+        elapsed, scheduler.planned_at = now - scheduler.planned_at, now
+        for uid in previous.keys() - scheduler.decisions.keys():
+            if self._published_by.get(uid) is scheduler:  # Not if it has moved to another scheduler.
+                self._withdraw(previous[uid])
+        for decision in decisions:
+            if (before := previous.get(decision.uid)) is decision:
+                continue
+            self._published_by[decision.uid] = scheduler
+            self._store.put(decision)
+            log_change(before, decision)
+            if before and before.wanted is not None:
+                pods, busy = len(before.pods), before.counts.busy
+                self._telemetry.add(decision.uid, "busy_pod_seconds", busy * elapsed)
+                self._telemetry.add(decision.uid, "idle_pod_seconds", (pods - busy) * elapsed)
+            for writer in self._writers:
+                writer.notice(decision, now)
+
+    def _withdraw(self, decision: Decision) -> None:
+        del self._published_by[decision.uid]
+        stored = self._store.get(decision.namespace, decision.name)
+        if stored and stored.uid == decision.uid:  # Not a new Deployment of the same name.
+            self._store.remove(decision.namespace, decision.name)
+        self._telemetry.forget(decision.uid)
+        for writer in self._writers:
+            writer.forget(decision.uid)
+        log.info("%s/%s: no longer a worker group", decision.namespace, decision.name)
+
+
+def _unless_scheduler(group: Group, source: Source) -> Group:
+    if source.location and any(pod.uid == source.location.pod_uid for pod in group.pods):
+        return replace(group, problem=f"it runs the scheduler; remove its {names.SCHEDULER_LABEL} label")
+    return group
+
+
+def _one_too_many(group: Group) -> Decision:
+    why = f"its scheduler has more than {GROUPS_PER_SCHEDULER} groups; merge some, or use another scheduler"
+    return Decision(
+        namespace=group.namespace,
+        name=group.name,
+        uid=group.uid,
+        scheduler=group.scheduler,
+        labels=group.labels,
+        wanted=None,
+        served=None,
+        error=why,
+        reasons=(Reason(Cause.INVALID_SETTING, why),),
+    )

@@ -1,0 +1,112 @@
+"""One scheduler as a source of readings: where it is, and what it last said."""
+
+import asyncio
+import random
+from dataclasses import dataclass, field
+
+import aiohttp
+
+from dask_hpa import clock
+from dask_hpa.config import Config
+from dask_hpa.kube.client import Kube, KubeError
+from dask_hpa.kube.locate import Location, NoRunningPod, NotLocated, locate
+from dask_hpa.model.cluster import Group, SchedulerKey
+from dask_hpa.model.reading import Reading
+from dask_hpa.policy import Snapshot
+from dask_hpa.scrape import ScrapeError, Scraper, Target
+from dask_hpa.telemetry import Telemetry
+
+RECHECK_AFTER = 120.0
+LOOKUP_SPACING = 0.05
+
+
+@dataclass
+class Lookups:
+    """One namespace's turns at the Kubernetes API, so that its broken schedulers delay only each other."""
+
+    first: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(4))
+    again: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+
+class Source:
+    def __init__(
+        self,
+        key: SchedulerKey,
+        kube: Kube,
+        lookups: Lookups,
+        session: aiohttp.ClientSession,
+        config: Config,
+        telemetry: Telemetry,
+    ) -> None:
+        self.location: Location | None = None
+        self.lookups = lookups
+        self.error = ""
+        self._key, self._kube, self._session = key, kube, session
+        self._config, self._telemetry = config, telemetry
+        self._scraper: Scraper | None = None
+        self._recheck_at: float | None = None
+        self._reading: Reading | None = None
+        self._read_at: float | None = None
+        self._unbroken_since: float | None = None
+        self._absent_since: float | None = None
+
+    def snapshot(self, groups: tuple[Group, ...]) -> Snapshot:
+        return Snapshot(
+            groups, self._reading, self._read_at, self.error, self._unbroken_since, self._absent_since
+        )
+
+    def fail(self, kind: str, why: str) -> None:
+        self.error, self._unbroken_since = why, None
+        self._telemetry.scrape_failed(kind)
+
+    async def refresh(self) -> None:
+        try:
+            await self._read()
+        except ScrapeError as error:
+            self.fail(error.kind, str(error))
+        except NotLocated as error:
+            self.fail("not_located", str(error))
+        except KubeError as error:
+            self.fail("kubernetes", str(error))
+
+    async def _read(self) -> None:
+        overdue = clock.now() > (self._recheck_at or 0) and not self.lookups.again.locked()
+        located = False
+        if self._scraper is None or self.error or overdue:
+            try:
+                await self._locate()
+                located = True
+            except KubeError:
+                if self._scraper is None:
+                    raise
+        assert self._scraper
+        began = clock.now()
+        reading = await self._scraper.read()
+        self._telemetry.scraped(clock.now() - began)
+
+        if self._reading and reading.scheduler_id != self._reading.scheduler_id:
+            self._unbroken_since = None
+            before = self.location
+            if not located:  # The address may have passed to another tenant's scheduler.
+                await self._locate()
+            if self.location != before:
+                raise NotLocated("the scheduler has moved")
+        self._reading, self._read_at, self.error = reading, began, ""
+        self._unbroken_since = self._unbroken_since or began
+
+    async def _locate(self) -> None:
+        first = self._recheck_at is None
+        self._recheck_at = clock.now() + RECHECK_AFTER * random.uniform(0.5, 1.0)
+        async with self.lookups.first if first else self.lookups.again:
+            await asyncio.sleep(0 if first else LOOKUP_SPACING)
+            try:
+                location = await locate(self._kube, self._key, self._config)
+            except NotLocated as error:
+                self.location = self._scraper = None
+                absent = isinstance(error, NoRunningPod)
+                self._absent_since = (self._absent_since or clock.now()) if absent else None
+                raise
+        self._absent_since = None
+        if location != self.location:
+            self.location = location
+            self._scraper = Scraper(self._session, Target(location.host, location.port, location.prefix))

@@ -1,0 +1,65 @@
+"""Find a scheduler's address. Tenants write Endpoints and ExternalNames, so neither is trusted."""
+
+from msgspec import Struct
+
+from dask_hpa.config import Config
+from dask_hpa.kube.client import Json, Kube, path
+from dask_hpa.kube.convert import SERVICE_NAME
+from dask_hpa.model.cluster import SchedulerKey
+from dask_hpa.workload import dashboard_address
+
+
+class Location(Struct, frozen=True):
+    host: str
+    port: int
+    prefix: str
+    pod_uid: str
+
+
+class NotLocated(Exception):
+    """The scheduler can't be dialled; the message says why."""
+
+
+class NoRunningPod(NotLocated):
+    """The Service is right, and nothing runs behind it."""
+
+
+async def locate(kube: Kube, key: SchedulerKey, config: Config) -> Location:
+    named = SERVICE_NAME.fullmatch(key.service)
+    service = await kube.find(path("v1", "services", key.namespace, key.service)) if named else None
+    if service is None:
+        raise NotLocated(f"there is no Service {key}; correct the group's scheduler label")
+    selector = service["spec"].get("selector")
+    if not selector or service["spec"].get("type") == "ExternalName":
+        raise NotLocated(f"Service {key} selects no pods; give it a selector for the scheduler's pod")
+
+    pod = await _only_pod(kube, key, selector)
+    if pod["spec"].get("hostNetwork") and not config.allow_host_network:
+        raise NotLocated(
+            "the scheduler is on the host network, which needs the adapter's --allow-host-network"
+        )
+    pod_port, service_port, prefix = dashboard_address(service, pod)
+    cluster_ip = service["spec"].get("clusterIP", "None")
+    if config.dial_service and cluster_ip != "None":
+        if not service_port:
+            raise NotLocated(f"Service {key} has no port for the dashboard ({pod_port}); add one")
+        return Location(cluster_ip, service_port, prefix, pod["metadata"]["uid"])
+    return Location(pod["status"]["podIP"], pod_port, prefix, pod["metadata"]["uid"])
+
+
+async def _only_pod(kube: Kube, key: SchedulerKey, selector: dict[str, str]) -> Json:
+    listed = await kube.get(
+        path("v1", "pods", key.namespace),
+        {
+            "labelSelector": ",".join(f"{name}={value}" for name, value in selector.items()),
+            "fieldSelector": "status.phase=Running",
+            "limit": 5,
+        },
+    )
+    running: list[Json] = [pod for pod in listed["items"] if pod["status"].get("podIP")]
+    pods = [pod for pod in running if "deletionTimestamp" not in pod["metadata"]] or running
+    if not pods:
+        raise NoRunningPod(f"Service {key} selects no Running pod")
+    if len(pods) > 1:
+        raise NotLocated(f"Service {key} selects several Running pods; it must select only the scheduler")
+    return pods[0]

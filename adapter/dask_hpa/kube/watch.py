@@ -1,0 +1,174 @@
+"""List, then watch from that version, for ever."""
+
+import asyncio
+import logging
+import random
+from collections.abc import AsyncIterator, Callable
+from typing import Generic, TypeVar
+
+import msgspec
+from msgspec import Raw, Struct
+
+from dask_hpa import clock
+from dask_hpa.kube.client import JSON, Kube, KubeError
+from dask_hpa.kube.wire import Object
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T", bound=Object)
+
+PAGE = 250
+WATCH_SECONDS = 30  # Short, so that a dead connection is soon noticed.
+LONGEST_BACKOFF = 10.0
+OPTIONAL_RETRY = 15.0
+
+
+class _ListMeta(Struct, rename={"version": "resourceVersion", "next_page": "continue"}):
+    version: str = ""
+    next_page: str = ""
+
+
+class _Page(Struct):
+    metadata: _ListMeta
+    items: list[Raw] | None = None
+
+
+class _Event(Struct):
+    type: str
+    object: Raw
+
+
+class _Status(Struct):
+    code: int = 0
+    message: str = ""
+
+
+class Watch(Generic[T]):
+    """Tells `put` of each new or changed object, and `drop` of the UID of each that is gone."""
+
+    def __init__(
+        self,
+        kube: Kube,
+        path: str,
+        kind: type[T],
+        put: Callable[[T], None],
+        drop: Callable[[str], None],
+        *,
+        selector: str = "",
+        optional: bool = False,
+    ) -> None:
+        self.path = path
+        self.optional = optional  # A custom resource that the cluster may not have.
+        self.settled = asyncio.Event()  # Listed, or refused.
+        self.heard_at: float | None = None
+        self.error = "it has not been listed yet"
+        self._kube, self._put, self._drop = kube, put, drop
+        self._decoder = msgspec.json.Decoder(kind)
+        self._params = {"labelSelector": selector} if selector else {}
+        self._known: set[str] = set()
+        self._version = ""
+
+    async def run(self) -> None:
+        backoff = 0.25
+        while True:
+            began, pause = clock.now(), 0.0
+            try:
+                if not self._version:
+                    await self._list()
+                await self._follow()
+            except (KubeError, msgspec.DecodeError) as error:
+                pause = self._recover(error)
+            if clock.now() - began > LONGEST_BACKOFF:
+                backoff = 0.25
+            else:  # Also when the server keeps ending the stream at once.
+                pause = max(pause, backoff * random.uniform(0.7, 1.0))
+                backoff = min(2 * backoff, LONGEST_BACKOFF)
+            await asyncio.sleep(pause)
+
+    def _recover(self, error: KubeError | msgspec.DecodeError) -> float:
+        code = error.code if isinstance(error, KubeError) else 0
+        if code in (404, 410, 504) or not isinstance(error, KubeError):
+            self._version = ""  # 504: this server is behind our version, as after a restore.
+        if code in (403, 404):
+            self.settled.set()
+            if self.optional:
+                self._keep_only(set())
+                return OPTIONAL_RETRY
+        if code != 410 and str(error) != self.error:
+            log.warning("watch of %s failed, and will be retried: %s", self.path, error)
+        self.error = str(error)
+        return error.retry_after if isinstance(error, KubeError) else 0.0
+
+    async def _list(self) -> None:
+        present, token = set(), ""
+        while True:
+            params = {**self._params, "limit": PAGE, **({"continue": token} if token else {})}
+            body = await self._kube.raw("GET", self.path, params=params, timeout=60)
+            page = msgspec.json.decode(body, type=_Page)
+            present |= {uid for item in page.items or () if (uid := self._take(item))}
+            if not (token := page.metadata.next_page):
+                break
+        self._keep_only(present)
+        self._version = page.metadata.version
+        self._heard()
+        self.settled.set()
+
+    async def _follow(self) -> None:
+        seconds = WATCH_SECONDS + random.randrange(10)
+        params = {
+            **self._params,
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": self._version,
+            "timeoutSeconds": seconds,
+        }
+        async with self._kube.stream(
+            "GET", self.path, params=params, accept=JSON, timeout=seconds + 5
+        ) as reply:
+            async for line in _lines(reply.aiter_bytes()):
+                self._apply(msgspec.json.decode(line, type=_Event))
+        self._heard()
+
+    def _apply(self, event: _Event) -> None:
+        if event.type == "ERROR":
+            status = msgspec.json.decode(event.object, type=_Status)
+            raise KubeError(status.message, status.code)
+        meta = msgspec.json.decode(event.object, type=Object).metadata
+        if event.type == "DELETED":
+            self._known.discard(meta.uid)
+            self._drop(meta.uid)
+        elif event.type != "BOOKMARK":
+            self._take(event.object)
+        self._version = meta.resource_version
+        self._heard()
+
+    def _take(self, raw: Raw) -> str:
+        try:
+            item = self._decoder.decode(raw)
+        except (msgspec.ValidationError, RecursionError) as error:  # Custom resources hold anything.
+            log.warning("skipped an object of %s that can't be read: %s", self.path, error)
+            return ""
+        self._known.add(item.metadata.uid)
+        self._put(item)
+        return item.metadata.uid
+
+    def _keep_only(self, present: set[str]) -> None:
+        for uid in self._known - present:
+            self._drop(uid)
+        self._known = present
+
+    def _heard(self) -> None:
+        if self.error and self.heard_at is not None:
+            log.info("watch of %s has resumed", self.path)
+        self.heard_at, self.error = clock.now(), ""
+
+
+async def _lines(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    """httpx would also split at Unicode line breaks, which annotations may hold."""
+    rest = b""
+    async for chunk in chunks:
+        *lines, rest = (rest + chunk).split(b"\n")
+        for line in lines:
+            if line:
+                yield line
+        await asyncio.sleep(0)  # A burst of events must not starve requests.

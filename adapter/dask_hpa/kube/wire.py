@@ -1,0 +1,151 @@
+"""The few fields that we read of Kubernetes objects. The decoder skips the rest."""
+
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct, field
+
+
+class _Camel(Struct, rename="camel", kw_only=True):
+    pass
+
+
+class Owner(_Camel):
+    kind: str
+    name: str
+    uid: str
+    controller: bool = False
+
+
+class Meta(_Camel):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    creation_timestamp: datetime | None = None
+    deletion_timestamp: datetime | None = None
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    owner_references: list[Owner] = []
+
+    @property
+    def controller(self) -> str:
+        return next((owner.uid for owner in self.owner_references if owner.controller), "")
+
+
+class Object(_Camel):
+    metadata: Meta
+
+
+class Condition(_Camel):
+    type: str
+    status: str
+    reason: str = ""
+    message: str = ""
+    last_transition_time: datetime | None = None
+
+
+class Status(_Camel):
+    conditions: list[Condition] = []
+
+    def condition(self, name: str) -> Condition | None:
+        return next((condition for condition in self.conditions if condition.type == name), None)
+
+
+class Template(_Camel):
+    metadata: Meta = field(default_factory=Meta)
+    spec: dict[str, Any] = {}
+
+
+class DeploymentSpec(_Camel):
+    template: Template
+    replicas: int = 1
+
+
+class DeploymentStatus(Status):
+    replicas: int = 0
+
+
+class Deployment(Object):
+    spec: DeploymentSpec
+    status: DeploymentStatus = field(default_factory=DeploymentStatus)
+
+
+class Variable(_Camel):
+    name: str
+    value: str = ""
+
+
+class Container(_Camel):
+    env: list[Variable] = []
+
+
+class PodSpec(_Camel):
+    containers: list[Container] = []
+    node_name: str = ""
+
+
+class Waiting(_Camel):
+    reason: str = ""
+
+
+class ContainerState(_Camel):
+    waiting: Waiting | None = None
+
+
+class ContainerStatus(_Camel):
+    state: ContainerState = field(default_factory=ContainerState)
+
+
+class PodStatus(Status):
+    phase: str = "Pending"
+    pod_ip: str = field(default="", name="podIP")
+    init_container_statuses: list[ContainerStatus] = []
+    container_statuses: list[ContainerStatus] = []
+
+
+class Pod(Object):
+    spec: PodSpec
+    status: PodStatus = field(default_factory=PodStatus)
+
+
+class ScaleTarget(_Camel):
+    kind: str
+    name: str
+
+
+class ScalingRules(_Camel):
+    stabilization_window_seconds: int | None = None
+    tolerance: str | None = None
+
+
+class Behavior(_Camel):
+    scale_up: ScalingRules = field(default_factory=ScalingRules)
+    scale_down: ScalingRules = field(default_factory=ScalingRules)
+
+
+class HpaSpec(_Camel):
+    scale_target_ref: ScaleTarget
+    max_replicas: int
+    min_replicas: int = 1
+    behavior: Behavior = field(default_factory=Behavior)
+
+
+class Hpa(Object):
+    spec: HpaSpec
+    status: Status = field(default_factory=Status)
+
+
+class OperatorWorkers(_Camel):
+    replicas: int = 1
+
+
+class OperatorSpec(_Camel):
+    cluster: str = ""
+    worker: OperatorWorkers | None = None
+
+
+class OperatorObject(Object):
+    """A DaskAutoscaler, or a DaskWorkerGroup."""
+
+    spec: OperatorSpec = field(default_factory=OperatorSpec)
