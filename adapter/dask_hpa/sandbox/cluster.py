@@ -6,14 +6,20 @@ import os
 import subprocess
 import tempfile
 import uuid
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 from urllib.parse import urlencode
 
 from dask_hpa.kube.client import Json
 from dask_hpa.sandbox.addresses import Addresses
+from dask_hpa.sandbox.background import Background
 from dask_hpa.sandbox.control_plane import ControlPlane
+from dask_hpa.sandbox.node.agent import Node
+from dask_hpa.sandbox.node.image import Image
+from dask_hpa.sandbox.node.network_shim import Network
+from dask_hpa.sandbox.node.pod import Machine
+from dask_hpa.sandbox.node.services import Services, unprivileged
 from dask_hpa.sandbox.processes import Process, Processes
 from dask_hpa.sandbox.rest import ApiError
 from dask_hpa.sandbox.tools import CONTROL_PLANE, tool
@@ -42,8 +48,24 @@ class Sandbox:
             self.kubeconfig = self.control_plane.kubeconfig
             self.rest = self.control_plane.rest
             self.control_plane.start(self.hpa_period)
+            self.background = stack.enter_context(contextlib.closing(Background()))
+            self._start_node()
             self._stack = stack.pop_all()
         return self
+
+    def _start_node(self) -> None:
+        self._records = self.folder / "services.json"
+        image = Image(self.folder / "image", self._records)
+        machine = Machine(self.folder, self.addresses, self.processes, self.control_plane, image)
+        self.node = Node(machine, Services(self._records))
+        self.rest.call("POST", "/api/v1/nodes", self.node.manifest())
+        self._node_running = self.background.start(self.node.run())
+
+    def check(self) -> None:
+        """Raise if a part of the cluster has died."""
+        self.control_plane.check()
+        if self._node_running.done():
+            raise SandboxError(f"the stand-in node stopped: {self._node_running.exception()!r}")
 
     def __exit__(self, *_: object) -> None:
         self._stack.close()
@@ -75,8 +97,29 @@ class Sandbox:
         return self._run("helm", args, stdin, None)
 
     def spawn(self, name: str, command: Sequence[str | Path], env: Mapping[str, str] = {}) -> Process:
-        """Run a program beside the cluster, with its output in `logs/<name>.log`."""
-        return self.processes.start(command, self.logs / f"{name}.log", {**self.environment(), **env})
+        """Run a program beside the cluster, with its output in `logs/<name>.log`. Python sees Services."""
+        full = self.node.machine.image.with_network({**self.environment(), **env})
+        return self.processes.start(command, self.logs / f"{name}.log", full)
+
+    @contextlib.contextmanager
+    def service_names(self, namespace: str = "default") -> Iterator[None]:
+        """Meanwhile this process too resolves Services, as a notebook in the cluster would."""
+        undo = Network(str(self._records), namespace).install()
+        try:
+            yield
+        finally:
+            undo()
+
+    def service_address(self, namespace: str, name: str, port: int | str | None = None) -> str:
+        """`host:port` for any program on this machine, once a ready pod is behind the Service.
+
+        `port` is a number or a name of the Service's; by default its first.
+        """
+        spec = wait_for(lambda: self.find("service", name, namespace), f"Service {name}")["spec"]
+        number = next(p["port"] for p in spec["ports"] if port in (None, p["port"], p.get("name")))
+        address = (spec["clusterIP"], unprivileged(number))
+        wait_for(lambda: self.node.services.serves(address), f"a ready pod behind Service {name}", every=0.05)
+        return "{}:{}".format(*address)
 
     def apply(self, objects: Json | Iterable[Json], namespace: str | None = None) -> None:
         items = [objects] if isinstance(objects, dict) else list(objects)

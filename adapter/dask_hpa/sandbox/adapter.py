@@ -1,0 +1,176 @@
+"""The real chart, with `dask-hpa serve` running beside the cluster under the chart's service account."""
+
+import http.client
+import itertools
+import json
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import yaml
+
+from dask_hpa import names
+from dask_hpa.kube.client import Json
+from dask_hpa.model.decision import Decision, Report
+from dask_hpa.sandbox.cluster import Sandbox
+from dask_hpa.sandbox.forwarder import Forwarder
+from dask_hpa.sandbox.processes import Process
+from dask_hpa.sandbox.rest import ApiError
+from dask_hpa.sandbox.waiting import SandboxError, wait_for
+
+RELEASE = NAMESPACE = "dask-hpa"
+_serials = itertools.count(1)
+
+
+def chart() -> Path:
+    """A wheel carries the chart; a checkout has it in deploy/."""
+    here = Path(__file__).resolve().parent
+    return here / "chart" if (here / "chart").is_dir() else here.parents[2] / "deploy/helm/dask-hpa"
+
+
+@dataclass(frozen=True)
+class Replica:
+    process: Process
+    host: str
+    port: int
+    http_port: int
+
+    def http(self, url: str) -> tuple[int, str]:
+        """GET on the plain port. The status is 0 when there is no answer."""
+        connection = http.client.HTTPConnection(self.host, self.http_port, timeout=10)
+        try:
+            connection.request("GET", url)
+            reply = connection.getresponse()
+            return reply.status, reply.read().decode()
+        except (OSError, http.client.HTTPException):
+            return 0, ""
+        finally:
+            connection.close()
+
+    def ready(self) -> bool:
+        self.process.check()
+        return self.http("/readyz")[0] == 200
+
+
+class Adapter:
+    """EndpointSlices refuse loopback, so the chart's Service becomes an ExternalName for our balancer."""
+
+    def __init__(self, sandbox: Sandbox) -> None:
+        self._sandbox = sandbox
+        self._balancer = Forwarder((sandbox.addresses.node, sandbox.addresses.free_port()))
+        self.replicas: list[Replica] = []
+        self.objects: list[Json] = []
+        self._arguments: list[str] = []
+
+    def install(self, values: Json | None = None) -> None:
+        """Apply the chart, or apply it again with other values. Replicas that run keep their flags."""
+        sandbox, (host, port) = self._sandbox, self._balancer.address
+        if not sandbox.find("namespace", NAMESPACE):
+            sandbox.create_namespace(NAMESPACE)
+        ours = sandbox.folder / "values.json"
+        apis = {"custom": True, "external": True}
+        ours.write_text(json.dumps({"apis": apis, "hpaPeriod": sandbox.hpa_period}))
+        version = sandbox.rest.call("GET", "/version")["gitVersion"]
+        options = [f"--namespace={NAMESPACE}", f"--kube-version={version}", f"--values={ours}", "--values=-"]
+        rendered = sandbox.helm("template", RELEASE, chart(), *options, stdin=json.dumps(values or {}))
+        objects = []
+        for item in filter(None, yaml.safe_load_all(rendered)):
+            if item["kind"] == "Deployment":
+                self._arguments = item["spec"]["template"]["spec"]["containers"][0]["args"]
+                continue
+            if item["kind"] == "Service":
+                item["spec"] = {"type": "ExternalName", "externalName": host}
+            elif item["kind"] == "APIService":
+                item["spec"]["service"]["port"] = port
+            objects.append(item)
+        kept = set(map(_identity, objects))
+        self._remove([item for item in self.objects if _identity(item) not in kept])
+        sandbox.apply(objects)
+        self.objects = objects
+        self.kubeconfig = sandbox.service_account_kubeconfig(NAMESPACE, RELEASE)
+
+    def uninstall(self) -> None:
+        self._remove(self.objects)
+        self.objects = []
+        for replica in list(self.replicas):
+            self.kill(replica)
+
+    def start(self, *flags: str, command: Sequence[str] = ()) -> Replica:
+        """Add a replica and wait until the API server serves through it.
+
+        It gets the chart's flags, then `flags`. `command` takes the place of `dask-hpa`.
+        """
+        sandbox, name = self._sandbox, f"dask-hpa-{next(_serials)}"
+        host, port = sandbox.addresses.next_pod(), sandbox.addresses.free_port()
+        http_port = wait_for(lambda: (p := sandbox.addresses.free_port()) != port and p, "a free port")
+        place = [f"--host={host}", f"--port={port}", f"--http-port={http_port}"]
+        process = sandbox.spawn(
+            name,
+            [*(command or [sys.executable, "-m", "dask_hpa"]), *self._arguments, *place, *flags],
+            {"KUBECONFIG": str(self.kubeconfig), "HOSTNAME": name},
+        )
+        replica = Replica(process, host, port, http_port)
+        try:
+            wait_for(replica.ready, f"{name} to be ready")
+        except SandboxError as error:
+            process.kill()
+            raise SandboxError(f"{error}\nIts log:\n{process.output()[-2000:]}") from error
+        self.replicas.append(replica)
+        self._balance()
+        self.wait_until_available()
+        return replica
+
+    def stop(self, replica: Replica) -> int:
+        """With SIGTERM. Returns the exit code."""
+        self.replicas.remove(replica)
+        self._balance()
+        return replica.process.stop()
+
+    def kill(self, replica: Replica) -> None:
+        replica.process.kill()
+        self.replicas.remove(replica)
+        self._balance()
+
+    def wait_until_available(self) -> None:
+        def nudged_and_served() -> bool:
+            for replica in self.replicas:
+                replica.process.check()
+            if all(self._sandbox.rest.answers(url) for url in self._api_roots()):
+                return True
+            # The API server checks again when endpoints change. Ours can't, so we touch the Service.
+            touch = {"metadata": {"annotations": {"sandbox.dask-hpa.io/touched": str(next(_serials))}}}
+            self._sandbox.patch("service", RELEASE, NAMESPACE, touch)
+            return False
+
+        wait_for(nudged_and_served, "the adapter's APIServices to be available", every=0.5)
+
+    def report(self, namespace: str) -> Report:
+        url = f"/apis/{names.CUSTOM_API}/v1beta2/namespaces/{namespace}/deployments.apps/*/{names.REPORT}"
+        return msgspec.json.decode(json.dumps(self._sandbox.rest.call("GET", url)), type=Report)
+
+    def decision(self, namespace: str, group: str) -> Decision | None:
+        """None while the adapter can't be reached or does not know the group."""
+        try:
+            return next((item for item in self.report(namespace).items if item.name == group), None)
+        except ApiError:
+            return None
+
+    def _api_roots(self) -> Iterator[str]:
+        for item in self.objects:
+            if item["kind"] == "APIService":
+                yield f"/apis/{item['spec']['group']}/{item['spec']['version']}"
+
+    def _balance(self) -> None:
+        backends = [(replica.host, replica.port) for replica in self.replicas]
+        self._sandbox.background.start(self._balancer.lead_to(backends)).result()
+
+    def _remove(self, objects: list[Json]) -> None:
+        if objects:
+            listing = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
+            self._sandbox.kubectl("delete", "--ignore-not-found", "--filename=-", stdin=listing)
+
+
+def _identity(item: Json) -> tuple[str, str, str]:
+    return item["kind"], item["metadata"].get("namespace", ""), item["metadata"]["name"]

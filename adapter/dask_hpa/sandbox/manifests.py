@@ -1,0 +1,144 @@
+"""A Dask scheduler and worker groups for the sandbox, as lists of objects to apply."""
+
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
+
+from dask_hpa import names
+from dask_hpa.kube.client import Json
+from dask_hpa.sandbox.node import START_DELAY
+
+IMAGE = "ghcr.io/dask/dask:latest"
+SCHEDULER = "scheduler"
+_MOUNT = {"name": "dask-hpa", "mountPath": names.SCRIPTS_DIR}
+_VOLUME = {"name": "dask-hpa", "configMap": {"name": names.SCRIPTS_CONFIG_MAP}}
+# Many idle Dask processes share a few cores here, so their timers for self-observation are slowed.
+_QUIET = {
+    "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
+    "DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL": "500ms",
+    "DASK_DISTRIBUTED__ADMIN__SYSTEM_MONITOR__INTERVAL": "2s",
+    "DASK_DISTRIBUTED__WORKER__MEMORY__MONITOR_INTERVAL": "1s",
+    "OPENBLAS_NUM_THREADS": "1",
+}
+
+
+def scheduler(
+    name: str = SCHEDULER,
+    *,
+    probe: bool = True,
+    ports: tuple[int, int] = (8786, 8787),
+    env: Mapping[str, str] = {},
+) -> list[Json]:
+    """A Deployment and a Service called `name`. `ports` are for Dask's own traffic and for HTTP."""
+    comm, http = ports
+    args = ["dask", "scheduler", "--host", "0.0.0.0", "--port", str(comm), "--no-dashboard"]
+    container = _container("scheduler", [*args, "--dashboard-address", f":{http}"], env)
+    named = {"tcp-comm": comm, "http-dashboard": http}
+    container["ports"] = [{"name": key, "containerPort": port} for key, port in named.items()]
+    container["readinessProbe"] = {"httpGet": {"path": "/health", "port": http}, "timeoutSeconds": 10}
+    pod = deployment(name, container, grace=5)
+    service = {
+        "selector": {"app": name},
+        "ports": [{"name": key, "port": port, "targetPort": key} for key, port in named.items()],
+    }
+    objects = [pod, _object("v1", "Service", name, spec=service)]
+    if not probe:
+        return objects
+    container["args"] += ["--preload", names.PROBE_PATH]
+    return [_mount_scripts(pod), *objects]
+
+
+def workers(
+    name: str = "workers",
+    *,
+    scheduler: str = SCHEDULER,
+    port: int = 8786,
+    replicas: int = 1,
+    threads: int = 1,
+    processes: int = 1,
+    memory: str = "1GiB",
+    resources: Mapping[str, float] = {},
+    start_delay: float = 0,
+    image: str = IMAGE,
+    annotations: Mapping[str, str] = {},
+    env: Mapping[str, str] = {},
+    args: Sequence[str] = (),
+    labelled: bool = True,
+    drain: bool = True,
+    grace: int = 120,
+) -> list[Json]:
+    """The Deployment is the last object. Its pods have the label `app=<name>`, and workers their names."""
+    words = ["dask", "worker", f"tcp://{scheduler}:{port}", "--name", "$(POD_NAME)", "--no-dashboard"]
+    words += ["--nthreads", str(threads), "--memory-limit", memory]
+    words += ["--nworkers", str(processes)] if processes > 1 else ["--no-nanny"]
+    if resources:
+        words += ["--resources", ",".join(f"{key}={amount:g}" for key, amount in resources.items())]
+    container = _container("worker", [*words, *args], env) | {"image": image}
+    container["env"].append(_field("POD_NAME", "metadata.name"))
+    if "GPU" in resources:
+        container["resources"] = {"limits": {"nvidia.com/gpu": int(resources["GPU"]) * processes}}
+    group = deployment(name, container, replicas=replicas, grace=grace, start_delay=start_delay)
+    group["metadata"]["annotations"] = dict(annotations)
+    if labelled:
+        for meta in (group["metadata"], group["spec"]["template"]["metadata"]):
+            meta["labels"][names.SCHEDULER_LABEL] = scheduler
+    if not drain:
+        return [group]
+    hook = ["python", names.DRAIN_PATH, "--grace", str(grace)]
+    container["lifecycle"] = {"preStop": {"exec": {"command": hook}}}
+    container["env"] += [
+        _field(names.POD_NAME_ENV, "metadata.name"),
+        _field(names.POD_IP_ENV, "status.podIP"),
+    ]
+    return [_mount_scripts(group), group]
+
+
+def hpa(name: str = "workers", *, minimum: int = 1, maximum: int = 4, window: int = 3) -> list[Json]:
+    """For the Deployment `name`. It grows in one step, and shrinks after `window` seconds."""
+    target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": name}
+    metric = {
+        "describedObject": target,
+        "metric": {"name": names.METRIC},
+        "target": {"type": "AverageValue", "averageValue": "1"},
+    }
+    spec = {
+        "scaleTargetRef": target,
+        "minReplicas": minimum,
+        "maxReplicas": maximum,
+        "metrics": [{"type": "Object", "object": metric}],
+        "behavior": {
+            "scaleUp": {"policies": [{"type": "Pods", "value": maximum, "periodSeconds": 1}]},
+            "scaleDown": {"stabilizationWindowSeconds": window},
+        },
+    }
+    return [_object("autoscaling/v2", "HorizontalPodAutoscaler", name, spec=spec)]
+
+
+def deployment(
+    name: str, container: Json, *, replicas: int = 1, grace: int = 30, start_delay: float = 0
+) -> Json:
+    template = {
+        "metadata": {"labels": {"app": name}, "annotations": {START_DELAY: f"{start_delay:g}"}},
+        "spec": {"containers": [container], "terminationGracePeriodSeconds": grace},
+    }
+    spec = {"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template}
+    return _object("apps/v1", "Deployment", name, spec=spec)
+
+
+def _object(api_version: str, kind: str, name: str, **fields: object) -> Json:
+    return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "labels": {}}, **fields}
+
+
+def _container(name: str, args: list[str], env: Mapping[str, str]) -> Json:
+    variables = [{"name": key, "value": value} for key, value in {**_QUIET, **env}.items()]
+    return {"name": name, "image": IMAGE, "args": args, "env": variables}
+
+
+def _field(name: str, field: str) -> Json:
+    return {"name": name, "valueFrom": {"fieldRef": {"fieldPath": field}}}
+
+
+def _mount_scripts(workload: Json) -> Json:
+    pod = workload["spec"]["template"]["spec"]
+    pod["volumes"], pod["containers"][0]["volumeMounts"] = [_VOLUME], [_MOUNT]
+    scripts = {name: (files("dask_hpa") / "inpod" / name).read_text() for name in ("probe.py", "drain.py")}
+    return _object("v1", "ConfigMap", names.SCRIPTS_CONFIG_MAP, data=scripts)

@@ -1,0 +1,175 @@
+"""One pod on the node: runs its containers, reports its status, and removes it once they have stopped."""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from dask_hpa.kube.client import Json, Kube, KubeError, path
+from dask_hpa.sandbox.addresses import Addresses
+from dask_hpa.sandbox.control_plane import ControlPlane
+from dask_hpa.sandbox.node import START_DELAY
+from dask_hpa.sandbox.node.container import Container, timestamp
+from dask_hpa.sandbox.node.image import Image
+from dask_hpa.sandbox.node.launch import Launch, Waiting
+from dask_hpa.sandbox.processes import Process, Processes
+
+
+@dataclass(frozen=True)
+class Machine:
+    """What the node's pods share."""
+
+    folder: Path
+    addresses: Addresses
+    processes: Processes
+    control_plane: ControlPlane
+    image: Image
+
+
+class Pod:
+    """Kept after its deletion, as a record. Times are on `time.time()`."""
+
+    def __init__(self, manifest: Json, kube: Kube, machine: Machine, changed: Callable[[], None]) -> None:
+        self.manifest, self._kube, self._machine, self._tell_node = manifest, kube, machine, changed
+        meta = manifest["metadata"]
+        self.name: str = meta["name"]
+        self.namespace: str = meta["namespace"]
+        self.uid: str = meta["uid"]
+        self.ip = machine.addresses.next_pod()
+        self.created_at = time.time()
+        self.deleted_at: float | None = None
+        self.ended_at: float | None = None
+        self.at_deletion: Json | None = None  # The manifest when we first saw it marked for deletion.
+
+        self.folder = machine.folder / "pods" / self.namespace / f"{self.name[:200]}-{self.uid[:8]}"
+        (self.folder / "tmp").mkdir(parents=True)
+        self.containers = [
+            Container(spec, self.ip, self.folder / f"{spec['name']}.log", self._start, self._changed)
+            for spec in manifest["spec"]["containers"]
+        ]
+        self._url = path("v1", "pods", self.namespace, self.name)
+        self._deadline = math.inf
+        self._deleted, self._dirty = asyncio.Event(), asyncio.Event()
+        self._started_at = timestamp()
+        self._readiness = (False, self._started_at)
+
+    @property
+    def ready(self) -> bool:
+        return all(container.ready for container in self.containers)
+
+    @property
+    def started(self) -> bool:
+        return all(container.process for container in self.containers)
+
+    def output(self) -> str:
+        return "".join(c.log.read_text(errors="replace") for c in self.containers if c.log.exists())
+
+    def signal(self, number: int) -> None:
+        """To all its processes: SIGKILL is a crash, SIGSTOP a hang, and SIGCONT the hang's end."""
+        for container in self.containers:
+            if container.process and container.process.poll() is None:
+                container.process.signal_all(number)
+
+    def update(self, manifest: Json, gone: bool = False) -> None:
+        self.manifest, meta = manifest, manifest["metadata"]
+        if gone or "deletionTimestamp" in meta:
+            if self.deleted_at is None:
+                self.deleted_at, self.at_deletion = time.time(), manifest
+            grace = 0 if gone else meta.get("deletionGracePeriodSeconds", 0)
+            self._deadline = min(self._deadline, time.monotonic() + grace)
+            self._deleted.set()
+        self._tell_node()
+
+    async def live(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            background = [tasks.create_task(self._report()), tasks.create_task(self._run())]
+            await self._deleted.wait()
+            await asyncio.gather(*(container.stop(lambda: self._deadline) for container in self.containers))
+            for task in background:
+                task.cancel()
+        self.ended_at = time.time()
+        self._tell_node()
+        await self._insist("DELETE", self._url, {"gracePeriodSeconds": 0, "preconditions": {"uid": self.uid}})
+
+    async def _run(self) -> None:
+        self._changed()
+        await asyncio.sleep(float(self.manifest["metadata"].get("annotations", {}).get(START_DELAY, 0)))
+        policy = self.manifest["spec"]["restartPolicy"]
+        await asyncio.gather(*(container.run(self._prepare, policy) for container in self.containers))
+
+    async def _prepare(self, container: Json) -> Launch:
+        launch = Launch(self._kube, self.manifest, container, self.folder)
+        account = path("v1", "serviceaccounts", self.namespace, self.manifest["spec"]["serviceAccountName"])
+        try:
+            await launch.prepare(self.ip, self._machine.addresses.node)
+            reply = await self._kube.call("POST", f"{account}/token", {"spec": {"expirationSeconds": 86400}})
+        except KubeError as error:
+            raise Waiting("ContainerCreating", str(error)) from error
+        # The token can't be mounted where clients look for it, but they all fall back on a kubeconfig.
+        token = reply["status"]["token"]
+        self._machine.control_plane.write_kubeconfig(self.folder / "kubeconfig", token, self.namespace)
+        return launch
+
+    def _start(self, command: Sequence[str], declared: dict[str, str], log: Path) -> Process:
+        image = self._machine.image
+        own = {
+            "HOME": str(self.folder),
+            "TMPDIR": str(self.folder / "tmp"),
+            "HOSTNAME": self.name,
+            "KUBECONFIG": str(self.folder / "kubeconfig"),
+        }
+        env = image.with_network(
+            image.defaults() | own | declared, namespace=self.namespace, pod_ip=self.ip, hostname=self.name
+        )
+        return self._machine.processes.start(command, log, env, self.folder)
+
+    def _changed(self) -> None:
+        if self.ready != self._readiness[0]:
+            self._readiness = (self.ready, timestamp())
+        self._dirty.set()
+        self._tell_node()
+
+    async def _report(self) -> None:
+        while await self._dirty.wait():
+            self._dirty.clear()
+            patch = {"metadata": {"uid": self.uid}, "status": self._status()}
+            await self._insist("PATCH", f"{self._url}/status", patch)
+
+    def _status(self) -> Json:
+        ready, since = self._readiness
+        conditions = [
+            {"type": kind, "status": "True", "lastTransitionTime": self._started_at}
+            for kind in ("PodScheduled", "Initialized")
+        ] + [
+            {"type": kind, "status": str(ready), "lastTransitionTime": since}
+            for kind in ("ContainersReady", "Ready")
+        ]
+        status = {
+            "phase": self._phase(),
+            "startTime": self._started_at,
+            "hostIP": self._machine.addresses.node,
+            "conditions": conditions,
+            "containerStatuses": [container.status() for container in self.containers],
+        }
+        return status | ({"podIP": self.ip, "podIPs": [{"ip": self.ip}]} if self.started else {})
+
+    def _phase(self) -> str:
+        if all("terminated" in container.state for container in self.containers):
+            failed = any(container.state["terminated"]["exitCode"] for container in self.containers)
+            return "Failed" if failed else "Succeeded"
+        return "Running" if self.started else "Pending"
+
+    async def _insist(self, method: str, url: str, body: Json) -> None:
+        """Outlast an API server's restart. The pod may be gone, or another may have its name."""
+        while True:
+            try:
+                await self._kube.call(method, url, body)
+                return
+            except KubeError as error:
+                if error.code in (404, 409) or (error.code == 422 and "metadata.uid" in str(error)):
+                    return
+                if error.code in (400, 422):
+                    raise
+            await asyncio.sleep(0.5)
