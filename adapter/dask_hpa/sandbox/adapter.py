@@ -103,8 +103,7 @@ class Adapter:
         It gets the chart's flags, then `flags`. `command` takes the place of `dask-hpa`.
         """
         sandbox, name = self._sandbox, f"dask-hpa-{next(_serials)}"
-        host, port = sandbox.addresses.next_pod(), sandbox.addresses.free_port()
-        http_port = wait_for(lambda: (p := sandbox.addresses.free_port()) != port and p, "a free port")
+        host, (port, http_port) = sandbox.addresses.next_pod(), sandbox.addresses.free_ports(2)
         place = [f"--host={host}", f"--port={port}", f"--http-port={http_port}"]
         process = sandbox.spawn(
             name,

@@ -1,5 +1,6 @@
 """A /16 of loopback addresses that no other sandbox on this machine has."""
 
+import contextlib
 import itertools
 import socket
 
@@ -27,9 +28,12 @@ class Addresses:
         return "{}{}.{}".format(self.prefix, *next(self._pods))
 
     def free_port(self) -> int:
-        with socket.socket() as probe:
-            probe.bind((self.node, 0))
-            return int(probe.getsockname()[1])
+        return self.free_ports(1)[0]
+
+    def free_ports(self, number: int) -> list[int]:
+        with contextlib.ExitStack() as stack:
+            probes = [stack.enter_context(socket.create_server((self.node, 0))) for _ in range(number)]
+            return [probe.getsockname()[1] for probe in probes]
 
     def close(self) -> None:
         self._claim.close()

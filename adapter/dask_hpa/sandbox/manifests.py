@@ -72,7 +72,8 @@ def workers(
     words += ["--nworkers", str(processes)] if processes > 1 else ["--no-nanny"]
     if resources:
         words += ["--resources", ",".join(f"{key}={amount:g}" for key, amount in resources.items())]
-    container = _container("worker", [*words, *args], env) | {"image": image}
+    container = _container("worker", [*words, *args], env)
+    container["image"] = image
     container["env"].append(_field("POD_NAME", "metadata.name"))
     if "GPU" in resources:
         container["resources"] = {"limits": {"nvidia.com/gpu": int(resources["GPU"]) * processes}}

@@ -1,13 +1,15 @@
 """Pinned programs from conda-forge, fetched once into the user's cache."""
 
-import asyncio
+import contextlib
 import fcntl
 import os
 import platform
 import shutil
 import sys
+from collections.abc import Coroutine
 from pathlib import Path
 
+from dask_hpa.sandbox.background import Background
 from dask_hpa.sandbox.waiting import SandboxError
 
 KUBERNETES = "1.34.3"
@@ -34,15 +36,10 @@ def cache_dir() -> Path:
 
 def tool(name: str) -> Path:
     """The path of a program in `PACKAGES`, fetched if need be."""
-    if missing(name):
+    prefix = _prefix(PACKAGES[name])
+    if not (prefix / "complete").exists():
         _fetch(PACKAGES[name])
-    return _prefix(PACKAGES[name]) / "bin" / name
-
-
-def missing(*names: str) -> list[str]:
-    """The packages that these programs would have to download."""
-    packages = dict.fromkeys(PACKAGES[name] for name in names)
-    return [package for package in packages if not (_prefix(package) / "complete").exists()]
+    return prefix / "bin" / name
 
 
 def _prefix(package: str) -> Path:
@@ -63,13 +60,19 @@ def _fetch(package: str) -> None:
         shutil.rmtree(prefix, ignore_errors=True)  # What an interrupted install left.
         print(f"Fetching {package} from conda-forge", file=sys.stderr, flush=True)
         try:
-            asyncio.run(_install(package, prefix))
+            _run(_install(package, prefix))
         except Exception as error:  # rattler's errors share no other base class.
             raise SandboxError(
                 f"can't fetch {package} from conda-forge: {str(error).strip()}\n"
                 f"Check the network and the free space in {cache_dir()}, then try again."
             ) from error
         (prefix / "complete").touch()
+
+
+def _run(work: Coroutine[None, None, None]) -> None:
+    """On a loop of its own, since the caller may be inside one."""
+    with contextlib.closing(Background()) as background:
+        background.start(work).result()
 
 
 async def _install(package: str, prefix: Path) -> None:

@@ -1,0 +1,154 @@
+"""Builds the demo's Dask cluster in a sandbox, runs the job, and watches the groups grow and shrink."""
+
+import contextlib
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from distributed import Client
+
+from dask_hpa import names
+from dask_hpa.model.decision import Activity, Decision, PodVerdict
+from dask_hpa.sandbox import manifests
+from dask_hpa.sandbox.adapter import Adapter
+from dask_hpa.sandbox.cluster import Sandbox
+from dask_hpa.sandbox.demo import job
+from dask_hpa.sandbox.demo.account import Account, Removal
+from dask_hpa.sandbox.journal import Journal
+from dask_hpa.sandbox.node.pod import Pod
+from dask_hpa.sandbox.rest import ApiError
+from dask_hpa.sandbox.waiting import wait_for
+from dask_hpa.text import count, size
+
+NAMESPACE = "default"
+HPA_PERIOD = 2
+WINDOW = 6
+AT_REST = {"cpu": 1, "gpu": 0}
+TIME_LIMIT = 130  # For the job and the shrink, which need about a third of it.
+
+
+@dataclass(frozen=True)
+class Frame:
+    """One look at the cluster."""
+
+    seconds: float
+    stage: str
+    progress: dict[str, tuple[int, int]]  # Tasks done and in all, by kind.
+    decisions: list[Decision]
+    hpas: str  # As kubectl prints them.
+    pods: str
+    doing: dict[str, str]  # By pod.
+
+
+class Demo:
+    def __init__(self, sandbox: Sandbox, adapter: Adapter) -> None:
+        self._sandbox, self._adapter = sandbox, adapter
+        self._journal = Journal(sandbox.folder)
+        self._decisions: dict[str, Decision] = {}
+        self._last_seen: dict[str, PodVerdict] = {}
+        self._removals: dict[str, Removal] = {}
+        self.address = ""
+
+    def deploy(self) -> None:
+        # Free ports, since the user's own scheduler may be listening on Dask's usual ones.
+        port, http = self._sandbox.addresses.free_ports(2)
+        to_zero = {names.SCALE_TO_ZERO: "true"}
+        self._sandbox.apply(
+            manifests.scheduler(ports=(port, http))
+            + manifests.workers("cpu", port=port, threads=2)
+            + manifests.workers("gpu", port=port, replicas=0, resources={"GPU": 1}, annotations=to_zero)
+            + manifests.hpa("cpu", maximum=4, window=WINDOW)
+            + manifests.hpa("gpu", maximum=2, window=WINDOW),
+            NAMESPACE,
+        )
+        self.address = f"tcp://{self._sandbox.service_address(NAMESPACE, manifests.SCHEDULER)}"
+        wait_for(lambda: (cpu := self._adapter.decision(NAMESPACE, "cpu")) and cpu.counts.joined, "a worker")
+
+    def run(self, show: Callable[[Frame], None]) -> Account:
+        with Client(self.address, timeout=30, set_as_default=False) as client:
+            began = time.monotonic()
+            stages = job.submit(client, self._journal)
+            (total,) = stages["result"]
+
+            def watch(stage: str, over: Callable[[], bool]) -> str:
+                while time.monotonic() - began < TIME_LIMIT:
+                    ended = over()
+                    show(self._look(time.monotonic() - began, stage, stages))
+                    if ended:
+                        return ""
+                    time.sleep(0.7)
+                return stage
+
+            unfinished = watch("the job runs", total.done) or watch("the groups shrink", self._at_rest)
+            seconds = time.monotonic() - began
+            # Read only now, so that every result had to survive the shrink.
+            futures = [future for stage in stages.values() for future in stage]
+            results = _read(futures)
+        return Account(
+            result=results.get(total.key),
+            expected=job.count_primes(0, job.LIMIT),
+            tasks=len(futures),
+            reruns=self._journal.reruns(),
+            lost=[future.key for future in futures if future.key not in results],
+            started=dict(Counter(map(_group, self._workers()))),
+            removals=list(self._removals.values()),
+            seconds=seconds,
+            unfinished=unfinished,
+        )
+
+    def _workers(self) -> list[Pod]:
+        return [pod for pod in self._sandbox.node.pods(NAMESPACE) if _group(pod) in AT_REST]
+
+    def _at_rest(self) -> bool:
+        return Counter(_group(pod) for pod in self._workers() if pod.ended_at is None) == Counter(AT_REST)
+
+    def _look(self, seconds: float, stage: str, stages: dict[str, list[Any]]) -> Frame:
+        self._sandbox.check()
+        for replica in self._adapter.replicas:
+            replica.process.check()
+        deleted = [pod for pod in self._workers() if pod.deleted_at and pod.name not in self._removals]
+        with contextlib.suppress(ApiError):
+            self._decisions = {item.name: item for item in self._adapter.report(NAMESPACE).items}
+        verdicts = {pod.name: pod for decision in self._decisions.values() for pod in decision.pods}
+        self._last_seen |= {name: v for name, v in verdicts.items() if v.activity != Activity.DRAINING}
+        self._removals |= {pod.name: self._removal(pod) for pod in deleted}
+        return Frame(
+            seconds=seconds,
+            stage=stage,
+            progress={kind: (sum(f.done() for f in all_), len(all_)) for kind, all_ in stages.items()},
+            decisions=sorted(self._decisions.values(), key=lambda decision: decision.name),
+            hpas=self._sandbox.kubectl("get", "hpa"),
+            pods=self._sandbox.kubectl("get", "pods"),
+            doing={name: _doing(verdict) for name, verdict in verdicts.items()},
+        )
+
+    def _removal(self, pod: Pod) -> Removal:
+        decision, verdict = self._decisions.get(_group(pod)), self._last_seen.get(pod.name)
+        why = "unknown"
+        if decision and decision.wanted is not None:
+            why = f"the work needed {count(decision.wanted, 'pod')}"
+        return Removal(pod.name, _doing(verdict) if verdict else "not seen by the adapter", why)
+
+
+def _group(pod: Pod) -> str:
+    return str(pod.manifest["metadata"].get("labels", {}).get("app"))
+
+
+def _doing(verdict: PodVerdict) -> str:
+    return (
+        f"{verdict.activity} ({size(verdict.bytes)})"
+        if verdict.activity == Activity.IDLE
+        else verdict.activity
+    )
+
+
+def _read(futures: list[Any]) -> dict[str, int]:
+    results = {}
+    deadline = time.monotonic() + 15
+    for future in futures:
+        if future.status == "finished":
+            with contextlib.suppress(TimeoutError):
+                results[future.key] = future.result(timeout=max(deadline - time.monotonic(), 0.01))
+    return results
