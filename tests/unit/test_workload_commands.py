@@ -52,9 +52,7 @@ SECRET = {"secretKeyRef": {"name": "s", "key": "k"}}
             f"dask worker {FLAGS.partition('--res')[0]}",
             {"DASK_DISTRIBUTED__WORKER__RESOURCES": "{'MEM': 5}"},
         ),
-        script(
-            f"pip install x && echo starting dask worker; exec dask worker $ADDRESS \\\n {FLAGS} >log 2>&1"
-        ),
+        script(f"pip install x && echo dask worker; exec dask worker $ADDRESS \\\n {FLAGS} >log 2>&1"),
         script(
             f"# dask worker --nthreads 1\nuntil nc -z dask-scheduler 8786; do sleep 1; done\ndask worker {FLAGS}"
         ),

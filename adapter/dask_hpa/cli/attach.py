@@ -1,0 +1,159 @@
+"""`dask-hpa attach`: put a Deployment of workers under an HPA."""
+
+import json
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import click
+
+from dask_hpa.cli.common import cluster_options, namespace_option, output_option
+from dask_hpa.cli.plans import apply_options, deployment_name, refused, run_plan, show_notes
+from dask_hpa.onboarding import Refusal
+from dask_hpa.onboarding.attach import DEFAULT_ADAPTER, DEFAULT_TOKEN_SECRET, Options, plan_attach
+from dask_hpa.onboarding.component import plan_component, write_component
+from dask_hpa.onboarding.manifests import read_manifests
+from dask_hpa.text import printable
+from dask_hpa.workload import values
+
+_LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
+_Check = Callable[[click.Context, click.Parameter, str | None], object]
+
+
+def _seconds(least: int, most: int) -> _Check:
+    def check(context: click.Context, parameter: click.Parameter, text: str | None) -> int | None:
+        try:
+            seconds = None if text is None else round(values.seconds(text))
+        except ValueError as error:
+            raise click.BadParameter(str(error)) from None
+        if seconds is not None and not least <= seconds <= most:
+            raise click.BadParameter(f"it must be from {least} to {most} seconds")
+        return seconds
+
+    return check
+
+
+def _named(pattern: str, cure: str) -> _Check:
+    def check(context: click.Context, parameter: click.Parameter, text: str | None) -> str | None:
+        found = re.fullmatch(pattern, text or "")
+        if text is not None and not found:
+            raise click.BadParameter(f'"{printable(text)}" won\'t do; give {cure}')
+        return found["name"] if found else None
+
+    return check
+
+
+@click.command("attach")
+@click.argument("target", required=False, metavar="deployment/NAME")
+@namespace_option
+@click.option(
+    "--scheduler",
+    metavar="SERVICE",
+    callback=_named(f"(service/|svc/)?(?P<name>{_LABEL})", "the name of a Service in the group's namespace"),
+    help="The scheduler's Service; by default the one that the workers dial.",
+)
+@click.option("--min", "minimum", type=click.IntRange(0, 100_000), help="Fewest pods; 1 at first.")
+@click.option("--max", "maximum", type=click.IntRange(1, 100_000), help="Most pods; needed at first.")
+@click.option(
+    "--scale-down-window",
+    "window",
+    metavar="SECONDS",
+    callback=_seconds(0, 3600),
+    help="How long demand must stay low before pods go; 300 at first.",
+)
+@click.option("--probe", is_flag=True, help="Add the probe to the scheduler, which restarts it once.")
+@click.option(
+    "--via",
+    type=click.Choice(["custom", "external", "keda"]),
+    help="How the metric reaches the HPA; by default through the API that dask-hpa owns.",
+)
+@click.option(
+    "--grace", metavar="SECONDS", callback=_seconds(1, 7 * 86400), help="Time to drain a pod; 600 at first."
+)
+@click.option("--python", metavar="PATH", help="The workers' interpreter, if `python` is another one.")
+@click.option(
+    "--adapter",
+    metavar="NAMESPACE/NAME",
+    callback=_named(f"(?P<name>{_LABEL}/{_LABEL})", "NAMESPACE/NAME"),
+    help=f"For KEDA: the adapter's Service; {DEFAULT_ADAPTER} at first.",
+)
+@click.option(
+    "--token-secret",
+    metavar="NAME",
+    callback=_named(rf"(?P<name>{_LABEL}(\.{_LABEL})*)", "the name of a Secret"),
+    help=f"For KEDA: the Secret with the token; {DEFAULT_TOKEN_SECRET} at first.",
+)
+@apply_options
+@click.option(
+    "-f", "--filename", "files", type=click.File("rb"), multiple=True, help="Read manifests, not a cluster."
+)
+@click.option(
+    "--output-dir",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="With -f: the folder for the Kustomize component.",
+)
+@click.option("--zero-tolerance", is_flag=True, help="With -f: the cluster is Kubernetes 1.35 or later.")
+@output_option
+@cluster_options
+def command(
+    target: str | None,
+    namespace: str | None,
+    apply: bool,
+    force: bool,
+    files: tuple[BinaryIO, ...],
+    output_dir: Path | None,
+    output: str | None,
+    kubeconfig: str | None,
+    context: str | None,
+    **choices: Any,
+) -> None:
+    """Autoscale a Deployment of Dask workers.
+
+    Adds the label, the drain and an HPA. Run it again to change a limit; flags that you leave out keep
+    their values.
+    """
+    name, options = deployment_name(target) if target else None, Options(**choices)
+    if files or output_dir:
+        if not (files and output_dir) or apply:
+            raise click.UsageError("-f and --output-dir go together, and without --apply")
+        _write(files, output_dir, namespace, name, options, output)
+    elif name is None:
+        raise click.UsageError("name the workers as deployment/NAME, or pass their manifests with -f")
+    else:
+        run_plan(
+            kubeconfig,
+            context,
+            lambda kube: plan_attach(kube, namespace or kube.namespace, name, options),
+            apply=apply,
+            force=force,
+            output=output,
+        )
+
+
+def _write(
+    files: tuple[BinaryIO, ...],
+    folder: Path,
+    namespace: str | None,
+    name: str | None,
+    options: Options,
+    output: str | None,
+) -> None:
+    sources = [str(getattr(file, "name", "<stdin>")).replace("<stdin>", "standard input") for file in files]
+    try:
+        objects = [
+            thing
+            for file, source in zip(files, sources, strict=True)
+            for thing in read_manifests(file.read(), source)
+        ]
+        group, plan = plan_component(objects, ", ".join(sources), namespace, name, options)
+        written = [str(file) for file in write_component(folder, group, plan)]
+    except Refusal as refusal:
+        raise refused(refusal) from None
+    if output:
+        click.echo(json.dumps({"files": written, "notes": plan.notes}, indent=2))
+        return
+    for file in written:
+        click.echo(f"wrote {printable(file)}")
+    show_notes(plan)
+    click.echo(f"List {printable(str(folder))} under `components:` in your kustomization.yaml.")

@@ -1,0 +1,40 @@
+"""`dask-hpa detach`: undo `attach`."""
+
+import click
+
+from dask_hpa.cli.common import cluster_options, namespace_option, output_option
+from dask_hpa.cli.plans import apply_options, deployment_name, run_plan
+from dask_hpa.onboarding.detach import plan_detach
+
+
+@click.command("detach")
+@click.argument("target", metavar="deployment/NAME")
+@namespace_option
+@click.option("--replicas", type=click.IntRange(0, 100_000), help="The size to leave; by default as it is.")
+@click.option("--keep-probe", is_flag=True, help="Don't restart the scheduler when its last group leaves.")
+@apply_options
+@output_option
+@cluster_options
+def command(
+    target: str,
+    namespace: str | None,
+    replicas: int | None,
+    keep_probe: bool,
+    apply: bool,
+    force: bool,
+    output: str | None,
+    kubeconfig: str | None,
+    context: str | None,
+) -> None:
+    """Stop autoscaling a Deployment, and undo what attach changed."""
+    name = deployment_name(target)
+    run_plan(
+        kubeconfig,
+        context,
+        lambda kube: plan_detach(
+            kube, namespace or kube.namespace, name, replicas=replicas, keep_probe=keep_probe
+        ),
+        apply=apply,
+        force=force,
+        output=output,
+    )

@@ -1,0 +1,121 @@
+"""Reading and editing Kubernetes objects as plain dicts, where any field may be absent or null."""
+
+import json
+from typing import Any
+
+from dask_hpa import names
+from dask_hpa.workload.expansion import Json, items, mapping
+
+MANAGED_BY = {"app.kubernetes.io/managed-by": "dask-hpa"}
+RECORD_VERSION = 1
+
+
+class Refusal(Exception):
+    """Why a command won't go ahead: the object, the cause and the cure."""
+
+
+def dig(value: object, *keys: str) -> Json:
+    for key in keys:
+        value = mapping(value).get(key)
+    return mapping(value)
+
+
+def section(parent: Json, *keys: str) -> Json:
+    """The dict at that path, made if need be."""
+    for key in keys:
+        if not isinstance(parent.get(key), dict):
+            parent[key] = {}
+        parent = parent[key]
+    return parent
+
+
+def restore(parent: Json, key: str, value: object) -> None:
+    """Set the field, or drop it if there is nothing to hold."""
+    if value in (None, {}, []):
+        parent.pop(key, None)
+    else:
+        parent[key] = value
+
+
+def discard(parent: Json, field: str, key: str) -> None:
+    restore(parent, field, {name: value for name, value in dig(parent, field).items() if name != key})
+
+
+def entry(parent: Json, field: str, value: str, key: str = "name") -> Json | None:
+    """The last match, as that is the one that counts among variables."""
+    return next((item for item in reversed(items(parent.get(field))) if item.get(key) == value), None)
+
+
+def append(parent: Json, field: str, item: Json) -> None:
+    parent[field] = [*(parent.get(field) or ()), item]
+
+
+def remove(parent: Json, field: str, name: str) -> None:
+    if entry(parent, field, name):
+        restore(parent, field, [item for item in parent[field] if mapping(item).get("name") != name])
+
+
+def name_of(thing: Json) -> str:
+    return str(dig(thing, "metadata").get("name"))
+
+
+def labels_of(thing: Json) -> Json:
+    return dig(thing, "metadata", "labels")
+
+
+def annotations_of(thing: Json) -> Json:
+    return dig(thing, "metadata", "annotations")
+
+
+def pod_spec_of(deployment: Json) -> Json:
+    return dig(deployment, "spec", "template", "spec")
+
+
+def pod_labels_of(deployment: Json) -> Json:
+    return dig(deployment, "spec", "template", "metadata", "labels")
+
+
+def owner_of(thing: Json, kind: str) -> str | None:
+    owner = entry(dig(thing, "metadata"), "ownerReferences", kind, key="kind")
+    return str(owner.get("name")) if owner else None
+
+
+def is_ours(thing: Json) -> bool:
+    return MANAGED_BY.items() <= labels_of(thing).items()
+
+
+def selects(selector: Json, labels: Json) -> bool:
+    def holds(term: Json) -> bool:
+        key, operator = str(term.get("key")), term.get("operator")
+        present = key in labels and (
+            operator in ("Exists", "DoesNotExist") or labels[key] in (term.get("values") or ())
+        )
+        return present == (operator in ("In", "Exists"))
+
+    equal, terms = dig(selector, "matchLabels"), items(selector.get("matchExpressions"))
+    return bool(equal or terms) and equal.items() <= labels.items() and all(map(holds, terms))
+
+
+def read_record(deployment: Json) -> Json:
+    """What `attach` replaced: `workers` and `probe` each hold the earlier values of their fields."""
+    text = annotations_of(deployment).get(names.ATTACHED)
+    if text is None:
+        return {}
+    try:
+        record: Any = json.loads(text)
+    except (ValueError, TypeError, RecursionError):
+        record = None
+    if mapping(record).get("version") != RECORD_VERSION:
+        raise Refusal(
+            f"deployment/{name_of(deployment)}: this version can't read the annotation {names.ATTACHED}; "
+            "upgrade dask-hpa, or remove the annotation to forget what attach replaced"
+        )
+    return {part: value for part, value in record.items() if part != "version"}
+
+
+def write_record(deployment: Json, record: Json) -> None:
+    if record:
+        text = json.dumps({"version": RECORD_VERSION} | record, sort_keys=True, separators=(",", ":"))
+        section(deployment, "metadata", "annotations")[names.ATTACHED] = text
+    else:
+        discard(deployment["metadata"], "annotations", names.ATTACHED)

@@ -1,0 +1,49 @@
+"""The ConfigMap that carries the probe and the drain into users' pods, and its mount."""
+
+from importlib.resources import files
+
+from dask_hpa import names
+from dask_hpa.onboarding.objects import MANAGED_BY, Refusal, append, dig, entry, remove
+from dask_hpa.workload.expansion import Json, items
+
+VOLUME = names.SCRIPTS_CONFIG_MAP
+
+
+def scripts_config_map(namespace: str | None = None) -> Json:
+    folder = files("dask_hpa") / "inpod"
+    return {
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {"name": names.SCRIPTS_CONFIG_MAP, "labels": dict(MANAGED_BY)}
+        | ({"namespace": namespace} if namespace else {}),
+        "data": {name: (folder / name).read_text(encoding="utf-8") for name in ("probe.py", "drain.py")},
+    }
+
+
+def mounts_scripts(pod_spec: Json) -> bool:
+    return any(map(_holds_scripts, items(pod_spec.get("volumes"))))
+
+
+def mount_scripts(pod_spec: Json, container: Json) -> None:
+    mounted = entry(container, "volumeMounts", names.SCRIPTS_DIR, key="mountPath")
+    volume = entry(pod_spec, "volumes", str(mounted.get("name")) if mounted else VOLUME)
+    if volume and not _holds_scripts(volume):
+        raise Refusal(
+            f"its volume {volume['name']} takes the name or the path ({names.SCRIPTS_DIR}) that the "
+            "scripts need; rename it or mount it elsewhere"
+        )
+    if not volume:
+        append(pod_spec, "volumes", {"name": VOLUME, "configMap": {"name": names.SCRIPTS_CONFIG_MAP}})
+    if not mounted:
+        append(container, "volumeMounts", {"name": VOLUME, "mountPath": names.SCRIPTS_DIR, "readOnly": True})
+
+
+def unmount_scripts(pod_spec: Json, container: Json) -> None:
+    remove(container, "volumeMounts", VOLUME)
+    others = items(pod_spec.get("containers")) + items(pod_spec.get("initContainers"))
+    if not any(entry(other, "volumeMounts", VOLUME) for other in others):
+        remove(pod_spec, "volumes", VOLUME)
+
+
+def _holds_scripts(volume: Json) -> bool:
+    return dig(volume, "configMap").get("name") == names.SCRIPTS_CONFIG_MAP
