@@ -147,7 +147,8 @@ class Adapter:
 
     def report(self, namespace: str) -> Report:
         url = f"/apis/{names.CUSTOM_API}/v1beta2/namespaces/{namespace}/deployments.apps/*/{names.REPORT}"
-        return msgspec.json.decode(json.dumps(self._sandbox.rest.call("GET", url)), type=Report)
+        reply = self._sandbox.rest.call("GET", f"{url}?pods=true")
+        return msgspec.json.decode(json.dumps(reply), type=Report)
 
     def decision(self, namespace: str, group: str) -> Decision | None:
         """None while the adapter can't be reached or does not know the group."""
