@@ -63,6 +63,7 @@ def _run(keep: bool) -> bool:
             demo = Demo(sandbox, adapter)
             demo.deploy()
         screen.say(f"To be brief, the HPAs look every {HPA_PERIOD} s and shrink after {WINDOW} s.")
+        screen.say("An HPA's TARGETS column is the pods needed, divided by the pods there are.")
         with screen.frames() as show:
             account = demo.run(show)
         screen.account(account)

@@ -22,11 +22,13 @@ class Account:
     started: dict[str, int]  # Pods, by group.
     removals: list[Removal]
     seconds: float
-    unfinished: str = ""  # What the time ran out on.
+    unfinished: str = ""  # Completes "time ran out before ...".
 
     @property
     def faults(self) -> list[str]:
-        faults = [f"time ran out while {self.unfinished}"] if self.unfinished else []
+        faults = [f"time ran out before {self.unfinished}"] if self.unfinished else []
+        if self.started.get("cpu", 0) < 2:
+            faults.append("the CPU group never grew")
         if self.reruns:
             faults.append(f"{count(len(self.reruns), 'task')} ran more than once: {_some(list(self.reruns))}")
         if self.lost:
@@ -37,4 +39,4 @@ class Account:
 
 
 def _some(tasks: list[str]) -> str:
-    return ", ".join(tasks[:5]) + (", ..." if len(tasks) > 5 else "")
+    return ", ".join(tasks[:5]) + (" and others" if len(tasks) > 5 else "")

@@ -3,14 +3,14 @@
 import contextlib
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from distributed import Client
 
 from dask_hpa import names
-from dask_hpa.model.decision import Activity, Decision, PodVerdict
+from dask_hpa.model.decision import Activity, Change, Decision, PodVerdict
 from dask_hpa.sandbox import manifests
 from dask_hpa.sandbox.adapter import Adapter
 from dask_hpa.sandbox.cluster import Sandbox
@@ -20,7 +20,7 @@ from dask_hpa.sandbox.journal import Journal
 from dask_hpa.sandbox.node.pod import Pod
 from dask_hpa.sandbox.rest import ApiError
 from dask_hpa.sandbox.waiting import wait_for
-from dask_hpa.text import count, size
+from dask_hpa.text import size
 
 NAMESPACE = "default"
 HPA_PERIOD = 2
@@ -48,7 +48,7 @@ class Demo:
         self._journal = Journal(sandbox.folder)
         self._decisions: dict[str, Decision] = {}
         self._last_seen: dict[str, PodVerdict] = {}
-        self._removals: dict[str, Removal] = {}
+        self._shrinks: dict[str, set[Change]] = {group: set() for group in AT_REST}
         self.address = ""
 
     def deploy(self) -> None:
@@ -72,16 +72,20 @@ class Demo:
             stages = job.submit(client, self._journal)
             (total,) = stages["result"]
 
-            def watch(stage: str, over: Callable[[], bool]) -> str:
+            def watch(stage: str, over: Callable[[], bool]) -> bool:
                 while time.monotonic() - began < TIME_LIMIT:
                     ended = over()
                     show(self._look(time.monotonic() - began, stage, stages))
                     if ended:
-                        return ""
+                        return True
                     time.sleep(0.7)
-                return stage
+                return False
 
-            unfinished = watch("the job runs", total.done) or watch("the groups shrink", self._at_rest)
+            unfinished = ""
+            if not watch("the job runs", total.done):
+                unfinished = "the job was done"
+            elif not watch("the job is done", self._at_rest):
+                unfinished = "the groups had shrunk"
             seconds = time.monotonic() - began
             # Read only now, so that every result had to survive the shrink.
             futures = [future for stage in stages.values() for future in stage]
@@ -93,7 +97,7 @@ class Demo:
             reruns=self._journal.reruns(),
             lost=[future.key for future in futures if future.key not in results],
             started=dict(Counter(map(_group, self._workers()))),
-            removals=list(self._removals.values()),
+            removals=list(self._removals()),
             seconds=seconds,
             unfinished=unfinished,
         )
@@ -102,18 +106,20 @@ class Demo:
         return [pod for pod in self._sandbox.node.pods(NAMESPACE) if _group(pod) in AT_REST]
 
     def _at_rest(self) -> bool:
-        return Counter(_group(pod) for pod in self._workers() if pod.ended_at is None) == Counter(AT_REST)
+        left = Counter(_group(pod) for pod in self._workers() if pod.ended_at is None)
+        seen = {name: decision.counts.requested for name, decision in self._decisions.items()}
+        return left == Counter(AT_REST) and seen == AT_REST
 
     def _look(self, seconds: float, stage: str, stages: dict[str, list[Any]]) -> Frame:
         self._sandbox.check()
         for replica in self._adapter.replicas:
             replica.process.check()
-        deleted = [pod for pod in self._workers() if pod.deleted_at and pod.name not in self._removals]
         with contextlib.suppress(ApiError):
             self._decisions = {item.name: item for item in self._adapter.report(NAMESPACE).items}
         verdicts = {pod.name: pod for decision in self._decisions.values() for pod in decision.pods}
         self._last_seen |= {name: v for name, v in verdicts.items() if v.activity != Activity.DRAINING}
-        self._removals |= {pod.name: self._removal(pod) for pod in deleted}
+        for decision in self._decisions.values():
+            self._shrinks[decision.name] |= {c for c in decision.changes if c.new < c.old}
         return Frame(
             seconds=seconds,
             stage=stage,
@@ -124,12 +130,17 @@ class Demo:
             doing={name: _doing(verdict) for name, verdict in verdicts.items()},
         )
 
-    def _removal(self, pod: Pod) -> Removal:
-        decision, verdict = self._decisions.get(_group(pod)), self._last_seen.get(pod.name)
-        why = "unknown"
-        if decision and decision.wanted is not None:
-            why = f"the work needed {count(decision.wanted, 'pod')}"
-        return Removal(pod.name, _doing(verdict) if verdict else "not seen by the adapter", why)
+    def _removals(self) -> Iterator[Removal]:
+        """A group's shrinks, in order, account for its deleted pods, in order."""
+        causes = {
+            group: iter([c for c in sorted(shrinks, key=lambda c: c.at) for _ in range(c.old - c.new)])
+            for group, shrinks in self._shrinks.items()
+        }
+        deleted = (pod for pod in self._workers() if pod.deleted_at)
+        for pod in sorted(deleted, key=lambda pod: pod.deleted_at or 0):
+            verdict, shrink = self._last_seen.get(pod.name), next(causes[_group(pod)], None)
+            why = f"{shrink.old} to {shrink.new}: {shrink.why}" if shrink else "unknown"
+            yield Removal(pod.name, _doing(verdict) if verdict else "not seen by the adapter", why)
 
 
 def _group(pod: Pod) -> str:

@@ -19,7 +19,7 @@ class Screen:
     def __init__(self) -> None:
         self._console = Console(highlight=False, markup=False, emoji=False)
         if not self._console.is_terminal:
-            self._console.width = 100
+            self._console.width = 110
 
     def say(self, text: str = "", style: str = "") -> None:
         self._console.print(text, style=style, soft_wrap=True)
@@ -61,9 +61,9 @@ class Screen:
         self.say(f"Pods started:  {sum(account.started.values())} ({started})")
         self.say(f"Pods removed:  {len(account.removals)}")
         if account.removals:
-            table = Table("  POD", "WHY ITS GROUP SHRANK", "WHEN CHOSEN", box=None, pad_edge=False)
+            table = Table("  POD", "WHEN CHOSEN", "WHY ITS GROUP SHRANK", box=None, pad_edge=False)
             for removal in account.removals:
-                table.add_row(f"  {removal.pod}", removal.why, removal.state)
+                table.add_row(f"  {removal.pod}", removal.state, removal.why)
             self._console.print(table)
         self.say()
         for fault in account.faults:
