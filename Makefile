@@ -38,3 +38,25 @@ $(VENV)/.demo: pyproject.toml requirements/dev.txt | $(UV)
 $(VENV)/.dev: pyproject.toml requirements/dev.txt | $(UV)
 	$(INSTALL) --requirement requirements/dev.txt --editable .
 	touch $@
+
+# Old releases need the NumPy, pandas and Arrow of their time.
+DASK_VERSIONS ?= 2023.3.2 2024.9.1 newest
+.PHONY: test-versions
+test-versions: $(DASK_VERSIONS:%=test-dask-%)
+
+test-dask-%: | $(UV)
+	$(UV) venv --quiet --allow-existing --python $(BIN)/python $(VENV)-dask-$*
+	$(UV) pip install --quiet --compile-bytecode --upgrade --python $(VENV)-dask-$*/bin/python --editable . \
+		pytest pytest-asyncio pytest-timeout \
+		$(if $(filter newest,$*),distributed 'dask[dataframe]',distributed==$* 'dask[dataframe]==$*' 'numpy<2' 'pandas<2.2' 'pyarrow<17' setuptools)
+	DASK_HPA_ALL_TESTS=1 $(VENV)-dask-$*/bin/pytest $(or $(ARGS),tests/dask)
+
+.PHONY: manifests test-kind
+HELM = "$$($(BIN)/python -c 'from dask_hpa.sandbox.tools import tool; print(tool("helm"))')"
+manifests: $(VENV)/.dev
+	$(HELM) template dask-hpa deploy/helm/dask-hpa --namespace dask-hpa >deploy/manifests/dask-hpa.yaml
+
+# pytest-kind's own default is a kind whose Kubernetes is too old for the chart.
+KIND_VERSION ?= v0.30.0
+test-kind: $(VENV)/.dev
+	KIND_VERSION=$(KIND_VERSION) $(BIN)/pytest tests/kind $(ARGS)

@@ -33,7 +33,7 @@ spec:
   service:
     name: {{ $name }}
     namespace: {{ $.Release.Namespace | quote }}
-    port: 443
+    port: {{ $.Values.port }}
   {{- with $.Values.tls.caBundle }}
   caBundle: {{ b64enc . }}
   {{- end }}

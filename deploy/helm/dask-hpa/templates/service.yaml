@@ -6,5 +6,5 @@ spec:
   selector:
     {{- include "dask-hpa.selector" . | nindent 4 }}
   ports:
-    - {name: https, port: 443, targetPort: https}
+    - {name: https, port: {{ .Values.port }}, targetPort: https}
     - {name: http, port: 8080, targetPort: http}

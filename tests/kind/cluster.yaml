@@ -1,0 +1,43 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: scheduler
+spec:
+  selector:
+    matchLabels: {app: scheduler}
+  template:
+    metadata:
+      labels: {app: scheduler}
+    spec:
+      containers:
+        - name: scheduler
+          image: dask:kind
+          args: [dask, scheduler, --host, 0.0.0.0]
+          readinessProbe:
+            httpGet: {path: /health, port: 8787}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: scheduler
+spec:
+  selector: {app: scheduler}
+  ports:
+    - {name: tcp-comm, port: 8786}
+    - {name: http-dashboard, port: 8787}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: workers
+spec:
+  selector:
+    matchLabels: {app: workers}
+  template:
+    metadata:
+      labels: {app: workers}
+    spec:
+      containers:
+        - name: worker
+          image: dask:kind
+          args: [dask, worker, "tcp://scheduler:8786", --nthreads, "1", --memory-limit, 512MiB]
