@@ -110,7 +110,7 @@ class Inventory:
 
     def trouble(self, namespace: str) -> str:
         """Why what is known of this namespace can't be trusted."""
-        for watch in self._watches.get(namespace) or self._watches.get(None, ()):
+        for watch in self._watches.get(namespace) or self._watches.get(None) or []:
             if watch.heard_at is None or clock.now() - watch.heard_at > OUT_OF_DATE:
                 return f"the adapter can't watch {watch.path}: {watch.error}"
         return ""

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from dask_hpa import clock
-from dask_hpa.kube.client import JSON, Kube, KubeError
+from dask_hpa.kube.client import Kube, KubeError, Params
 from dask_hpa.kube.wire import Object
 
 log = logging.getLogger(__name__)
@@ -102,7 +102,7 @@ class Watch(Generic[T]):
     async def _list(self) -> None:
         present, token = set(), ""
         while True:
-            params = {**self._params, "limit": PAGE, **({"continue": token} if token else {})}
+            params: Params = {**self._params, "limit": PAGE, **({"continue": token} if token else {})}
             body = await self._kube.raw("GET", self.path, params=params, timeout=60)
             page = msgspec.json.decode(body, type=_Page)
             present |= {uid for item in page.items or () if (uid := self._take(item))}
@@ -115,7 +115,7 @@ class Watch(Generic[T]):
 
     async def _follow(self) -> None:
         seconds = WATCH_SECONDS + random.randrange(10)
-        params = {
+        params: Params = {
             **self._params,
             "watch": "true",
             "allowWatchBookmarks": "true",
@@ -123,7 +123,7 @@ class Watch(Generic[T]):
             "timeoutSeconds": seconds,
         }
         async with self._kube.stream(
-            "GET", self.path, params=params, accept=JSON, timeout=seconds + 5
+            "GET", self.path, params=params, timeout=seconds + 5
         ) as reply:
             async for line in _lines(reply.aiter_bytes()):
                 self._apply(msgspec.json.decode(line, type=_Event))

@@ -1,0 +1,124 @@
+"""What the HPA is told over time: peaks, outages, zero and the brakes."""
+
+import pytest
+from msgspec.structs import replace
+
+from dask_hpa.model.decision import Cause
+from dask_hpa.model.reading import Kind
+from dask_hpa.store import Unknown, served_value
+from tests.unit.world import GPU, World, causes, decide, group, reading, with_hpa, workers
+
+
+def backlog(tasks, of=None):
+    return reading([Kind({}, tasks, 3600)], workers(of) if of else ())
+
+
+def test_a_peak_holds_for_one_period_and_never_grows_the_group():
+    cpu, world = group(pods=4), World()
+    assert world.see(cpu, backlog(9, cpu)).served == 9
+    assert world.see(cpu, backlog(0, cpu), after=15).served == 4
+    assert world.see(cpu, backlog(0, cpu), after=2).served == 0
+
+
+def test_the_last_good_reading_is_served_for_30_s_and_causes_no_writes():
+    cpu, world = group(pods=4), World()
+    world.see(cpu, backlog(2, cpu))
+    aging = world.miss(cpu, after=29)
+    assert (served_value(aging, world.now), aging.patches) == (2, ())
+    with pytest.raises(Unknown, match="expired"):
+        served_value(aging, world.now + 2)
+    stale = world.miss(cpu, after=2)
+    assert causes(stale) == [Cause.STALE_SCHEDULER]
+    with pytest.raises(Unknown, match=r"ns/cpu.*timed out"):
+        served_value(stale, world.now)
+
+
+def test_case_35_the_first_reading_after_an_outage_shrinks_nothing():
+    cpu, world = group(pods=50), World()
+    world.see(cpu, backlog(50, cpu))
+    failing = with_hpa(cpu, active=False)
+    assert world.miss(failing, after=360).served is None
+    held = world.see(failing, backlog(0, cpu))
+    assert held.served == 50
+    assert Cause.RECOVERING in causes(held)
+    assert world.see(cpu, backlog(0, cpu)).served == 0
+
+
+def test_our_own_start_holds_the_size_and_the_hold_never_follows_replicas_upwards():
+    cpu, world = with_hpa(group(pods=5), active=False), World()
+    assert world.see(cpu, backlog(0, cpu)).served == 5
+    assert world.see(replace(cpu, replicas=7), backlog(0, cpu)).served == 5
+    assert world.see(cpu, backlog(9, cpu)).served == 9
+
+
+def test_a_scheduler_with_no_pod_for_ten_minutes_is_a_known_zero():
+    cpu, world = group(pods=1, low=0), World()
+    since = world.now
+    assert world.miss(cpu, after=599, absent_since=since).served is None
+    gone = world.miss(cpu, absent_since=since)
+    assert (served_value(gone, world.now), causes(gone)[0]) == (0, Cause.NO_SCHEDULER)
+    assert world.miss(cpu, after=60, absent_since=since).cross_zero_to == 0
+
+
+def test_case_28_a_group_at_zero_wakes_within_its_maximum_or_says_that_it_never_will():
+    work = [Kind(GPU, 9)]
+    assert decide(group(low=0, high=4, resources=GPU), work).cross_zero_to == 4
+    dormant = decide(group(resources=GPU), work)
+    assert (dormant.cross_zero_to, causes(dormant)[0]) == (None, Cause.CANNOT_WAKE)
+
+
+def test_zero_is_left_to_keda():
+    decision = decide(with_hpa(group(low=0), crosses_zero=True), [Kind({}, 2)])
+    assert (decision.served, decision.cross_zero_to) == (2, None)
+
+
+def test_case_31_each_group_sleeps_after_its_own_window():
+    groups, world = [group("cpu", 1, low=0), group("gpu", 1, low=0, window=1500, resources=GPU)], World()
+    idle = reading([], [*workers(groups[0]), *workers(groups[1])])
+    world.see(groups, idle)
+    assert [each.cross_zero_to for each in world.see(groups, idle, after=59)] == [None, None]
+    assert [each.cross_zero_to for each in world.see(groups, idle, after=1141)] == [0, None]
+    assert [each.cross_zero_to for each in world.see(groups, idle, after=300)] == [0, 0]
+
+
+def test_the_window_to_zero_runs_beside_the_hpas_and_an_outage_restarts_it():
+    three, one, world = group(pods=3, low=0), group(pods=1, low=0), World()
+    world.see(three, backlog(0, three))
+    assert world.see(three, backlog(0, three), after=60).cross_zero_to is None
+    assert world.see(one, backlog(0, one)).cross_zero_to == 0
+    world.miss(one, after=31)
+    assert world.see(one, backlog(0, one)).cross_zero_to is None
+
+
+def test_the_end_of_the_window_is_foretold():
+    cpu, world = group(pods=4), World()
+    world.see(cpu, backlog(4, cpu))
+    last_high = world.now
+    low = world.see(cpu, backlog(1, cpu), after=20)
+    assert (low.window_ends, causes(low)) == (last_high + 60, [Cause.WINDOW])
+
+
+@pytest.mark.parametrize(("brake", "cause"), [("paused", Cause.PAUSED), ("observe", Cause.OBSERVING)])
+@pytest.mark.parametrize(("pods", "tasks"), [(4, 1), (4, 9), (0, 3)])
+def test_a_brake_shows_the_wanted_size_and_changes_nothing(brake, cause, pods, tasks):
+    cpu = group(pods=pods, low=0, protect_busy=True, **{brake: True})
+    decision = World().see(cpu, backlog(tasks, cpu))
+    assert (decision.wanted, decision.served, causes(decision)[0]) == (tasks, pods, cause)
+    assert (decision.patches, decision.cross_zero_to) == ((), None)
+
+
+def test_a_paused_group_does_not_ratchet_up_in_a_surge():
+    assert decide(group(pods=21, replicas=20, paused=True)).served is None
+
+
+def test_changes_of_size_are_kept_with_their_cause():
+    two, five, world = group(pods=2), group(pods=5), World()
+    world.see(two, backlog(5, two))
+    world.see(five, backlog(2, five))
+    world.see(five, backlog(2, five), after=80)
+    world.see(two, backlog(2, two))
+    assert [change.why for change in world.see(five, backlog(2, five)).changes] == [
+        "the work needed 5 pods",
+        "the work needed at most 2 pods for 60 s",
+        "something other than this metric set it",
+    ]
