@@ -60,3 +60,7 @@ manifests: $(VENV)/.dev
 KIND_VERSION ?= v0.30.0
 test-kind: $(VENV)/.dev
 	KIND_VERSION=$(KIND_VERSION) $(BIN)/pytest tests/kind $(ARGS)
+
+.PHONY: test-platforms
+test-platforms: $(VENV)/.dev
+	$(BIN)/pytest tests/platforms $(ARGS)

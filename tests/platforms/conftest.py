@@ -1,0 +1,5 @@
+"""The platforms' real controllers run on the same sandbox as the end-to-end tests."""
+
+from tests.e2e.conftest import adapter, connect, journal, namespace, pytest_runtest_makereport, sandbox
+
+__all__ = ["adapter", "connect", "journal", "namespace", "pytest_runtest_makereport", "sandbox"]
