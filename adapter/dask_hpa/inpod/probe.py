@@ -15,6 +15,7 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import chain, islice
 from typing import Any
 
@@ -34,10 +35,9 @@ MAX_TALLIES, MAX_KINDS, MAX_REPLICAS = 1000, 256, 10_000
 MAX_RESOURCES, MAX_TEXT, MIN_AMOUNT, MAX_AMOUNT = 32, 300, 1e-9, 1e18
 
 RUNNABLE = frozenset(("queued", "no-worker", "processing"))
-DEVICE_TYPES = (
-    *("cupy.", "cupyx.", "cudf.", "cuml.", "cugraph.", "pylibcudf.", "rmm.", "numba.cuda."),
-    *("numba_cuda.", "torch.", "jax.", "jaxlib.", "tensorflow."),
-)
+DEVICE_PACKAGES = frozenset(
+    ("cupy", "cupyx", "cudf", "cuml", "cugraph", "pylibcudf", "rmm", "numba", "numba_cuda")
+) | {"torch", "jax", "jaxlib", "tensorflow"}
 
 Needs = tuple[tuple[str, float], ...]
 Steps = Iterator[None]  # Work that may be interrupted wherever it yields.
@@ -47,7 +47,8 @@ def text(value: object) -> str:
     return str(value)[:MAX_TEXT].encode(errors="replace").decode()
 
 
-def amounts(resources: Any) -> Needs:
+@lru_cache(maxsize=4 * MAX_TALLIES)
+def amounts(resources: Needs) -> Needs:
     """Finite and positive. A need of zero stays, since Dask still wants the resource declared."""
     return tuple(
         (text(name), min(float(amount), MAX_AMOUNT) if amount > MIN_AMOUNT else MIN_AMOUNT)
@@ -65,7 +66,10 @@ def needs_of(task: Any) -> Needs:
 
 
 def fits(needs: Needs, room: dict[str, float]) -> bool:
-    return all(room.get(name, -1) >= amount - MIN_AMOUNT for name, amount in needs)
+    for name, amount in needs:  # noqa: SIM110 (a generator would take three times as long)
+        if room.get(name, -1) < amount - MIN_AMOUNT:
+            return False
+    return True
 
 
 def take(needs: Needs, room: dict[str, float]) -> None:
@@ -87,10 +91,11 @@ async def in_slices(steps: Steps) -> float:
 class Tally:
     """Runnable tasks of one prefix and one need, or the tasks pinned to one address."""
 
-    __slots__ = ("label", "needs", "prefix", "tasks")
+    __slots__ = ("exact", "label", "needs", "prefix", "tasks")
 
     def __init__(self, label: Any, prefix: Any, needs: Needs | None) -> None:
         self.label, self.prefix, self.needs, self.tasks = label, prefix, needs, 0
+        self.exact = needs is not None and label[0] is not None  # All its tasks have this prefix.
 
 
 class Ledger(SchedulerPlugin):
@@ -120,26 +125,33 @@ class Ledger(SchedulerPlugin):
         self.recount()
 
     def transition(self, key: Any, start: str, finish: str, *args: Any, **kwargs: Any) -> None:
-        if start in RUNNABLE and (tally := self.tally_of.pop(key, None)):
+        """Runs several times for every task, so each branch does as little as it can."""
+        if start not in RUNNABLE:
+            if finish in RUNNABLE and key not in self.tally_of:
+                self.enter(self.scheduler.tasks[key])
+            return
+        if start == "queued" and finish == "processing" and not self.shuffles:
+            return  # Queued tasks have no restrictions, so it stays in its tally.
+        if tally := self.tally_of.pop(key, None):
             tally.tasks -= 1
             if not tally.tasks:
                 del (self.pins if tally.needs is None else self.tallies)[tally.label]
-        if finish in RUNNABLE:
-            if key not in self.tally_of:
-                self.enter(self.scheduler.tasks[key])
-        elif finish == "memory":
-            task = self.scheduler.tasks[key]
-            if task.prefix.duration_average >= 0:
-                self.averages[task.prefix.name] = task.prefix.duration_average
-            if (kwargs.get("typename") or "").startswith(DEVICE_TYPES):
-                self.device_groups[task.group.name] = task.group
+        if finish == "memory":
+            prefix = tally.prefix if tally and tally.exact else self.scheduler.tasks[key].prefix
+            if (average := prefix.duration_average) >= 0:
+                self.averages[prefix.name] = average
+            if (kwargs.get("typename") or "").partition(".")[0] in DEVICE_PACKAGES:
+                group = self.scheduler.tasks[key].group
+                self.device_groups[group.name] = group
                 self.has_device_data()
+        elif finish in RUNNABLE:
+            self.enter(self.scheduler.tasks[key])
 
     def enter(self, task: Any) -> None:
-        if self.is_pinned(task):
+        if (task.worker_restrictions or task.host_restrictions or self.shuffles) and self.is_pinned(task):
             tally = self.pin(task.processing_on.address if task.processing_on else "")
         else:
-            prefix, needs = task.prefix, needs_of(task)
+            prefix, needs = task.prefix, needs_of(task) if task.resource_restrictions else ()
             tally = self.tallies.get((prefix.name, needs)) or self.open(prefix, needs)
         tally.tasks += 1
         self.tally_of[task.key] = tally
@@ -187,11 +199,13 @@ def holding_threads(worker: Any) -> dict[Any, float | None]:
         if room:
             for task in chain(tasks, seceded):
                 take(needs_of(task), room)
-        for task in islice(assigned, len(tasks) + len(seceded) + free + 4):
-            if task in tasks or task in seceded:
+        misfit: object = NotImplemented
+        for task in islice(assigned, len(tasks) + len(seceded) + free + 2):
+            if task.resource_restrictions == misfit or task in tasks or task in seceded:
                 continue
             if needs := needs_of(task):
                 if not fits(needs, room):
+                    misfit = task.resource_restrictions
                     continue
                 take(needs, room)
             tasks[task] = None
@@ -299,7 +313,7 @@ class Survey:
         if (status := worker.status.name) != "running":
             row["status"] = status
         if worker.resources:
-            row["resources"] = dict(amounts(worker.resources.items()))
+            row["resources"] = dict(amounts(tuple(worker.resources.items())))
         if worker.actors:
             row["actors"] = len(worker.actors)
         if address in self.shuffling:

@@ -1,0 +1,311 @@
+"""What the probe costs a scheduler: `python tests/benchmarks/probe.py`. Exits 1 on a miss.
+
+The Scheduler and the Client are real. The workers are simulated in a second process: each holds a
+TCP connection, sends heartbeats, and reports a task done half a second after starting it.
+Two scrapers read once a second. Costs are CPU time, so a busy machine does not blur them.
+"""
+
+import argparse
+import asyncio
+import gc
+import json
+import logging
+import os
+import pickle
+import resource
+import statistics
+import subprocess
+import sys
+import time
+import types
+from contextlib import suppress
+
+import dask
+from distributed import Client, Scheduler, Worker
+from distributed.comm import CommClosedError, connect
+from distributed.scheduler import heartbeat_interval
+from distributed.versions import get_versions
+
+from dask_hpa.inpod import probe
+from dask_hpa.scrape import Scraper, Target, open_session
+from dask_hpa.scrape.probe_reply import parse_reply
+
+LOADS = ("queued", "no-worker", "assigned")
+MAX_BLOCK, MAX_SHARE = 0.010, 0.03
+MAX_GROWTH = 15  # For ten times the load; the rest allows for caches and noise.
+THREADS, TASK_SECONDS, PER_RACK = 4, 0.5, 10
+RESULT_TYPE = pickle.dumps(int)
+
+
+class SimulatedWorker:
+    def __init__(self, number, metrics, resources):
+        self.address = f"tcp://127.0.0.1:{20000 + number}"  # Never dialled: no task has inputs.
+        self.name, self.metrics, self.resources = f"worker-{number:04}-7d9f8b6c5-x2k4q", metrics, resources
+        self.waiting, self.running = {}, {}
+
+    async def join(self, scheduler, versions):
+        self.comm = await connect(scheduler, timeout=600)
+        await self.comm.write(
+            {"op": "register-worker", "reply": False, "address": self.address, "status": "running"}
+            | {"nthreads": THREADS, "name": self.name, "now": time.time(), "resources": self.resources}
+            | {"memory_limit": 2**34, "local_directory": "", "services": {}, "nanny": None, "extra": {}}
+            | {"versions": versions, "metrics": self.metrics, "stimulus_id": "join", "server_id": self.name}
+        )
+        await self.comm.read()
+        self.comm.deserialize = False
+        self.listener = asyncio.create_task(self.listen())
+
+    async def listen(self):
+        with suppress(CommClosedError):
+            while True:
+                for message in await self.comm.read():
+                    if message["op"] == "compute-task":
+                        self.waiting[message["key"]] = message["run_id"]
+                    elif message["op"] == "steal-request":
+                        key = message["key"]
+                        state = "executing" if self.waiting.pop(key, None) is None else "constrained"
+                        reply = {"op": "steal-response", "key": key, "state": state}
+                        await self.comm.write([reply | {"stimulus_id": message["stimulus_id"]}])
+
+    async def work(self, scheduler, period, offset):
+        beats = await connect(scheduler, timeout=600)
+        next_beat = time.time() + offset * period
+        await asyncio.sleep(offset * TASK_SECONDS)
+        while True:
+            now = time.time()
+            span = [{"action": "compute", "start": now - TASK_SECONDS, "stop": now}]
+            done = {"op": "task-finished", "nbytes": 28, "typename": "int", "type": RESULT_TYPE}
+            done |= {"startstops": span, "metadata": {}, "thread": 1, "stimulus_id": "done"}
+            messages = [done | {"key": key, "run_id": run} for key, run in self.running.items()]
+            keys = [
+                key for key, _ in zip(self.waiting, range(1 if self.resources else THREADS), strict=False)
+            ]
+            self.running = {key: self.waiting.pop(key) for key in keys}
+            if messages:
+                await self.comm.write(messages)
+            if now > next_beat:
+                beat = {
+                    "op": "heartbeat_worker",
+                    "address": self.address,
+                    "now": now,
+                    "metrics": self.metrics,
+                }
+                await beats.write(beat | {"executing": dict.fromkeys(self.running, 0.0)})
+                await beats.read()
+                next_beat = now + period
+            await asyncio.sleep(TASK_SECONDS)
+
+
+async def drive(address, port, load, tasks, count):
+    """The client, the workers and the adapters. It tells the scheduler's process of each phase."""
+
+    async def phase(name):
+        print(name, flush=True)
+        await asyncio.to_thread(sys.stdin.readline)
+
+    async with Worker(address, host="127.0.0.1", dashboard_address="127.0.0.1:0") as real:
+        metrics, versions = await real.get_metrics(), get_versions()
+    racks = count // PER_RACK
+    workers = [
+        SimulatedWorker(n, metrics, {f"GPU{n % racks}": 1} if load == "assigned" else {})
+        for n in range(count)
+    ]
+    # In "assigned" a tenth join late, for the probe to hand tasks to.
+    early = count - racks if load == "assigned" else count
+    for worker in workers[:early]:
+        await worker.join(address, versions)
+    client = await Client(address, asynchronous=True, timeout=600)
+    await phase("submit")
+    if load == "assigned":
+        batches = [(tasks // racks, {f"GPU{rack}": 1}) for rack in range(racks)]
+    else:  # Tasks that cannot run need others beside them, or there is no throughput to lose.
+        batches = [(tasks, None)] if load == "queued" else [(tasks, {"TPU": 1}), (tasks // 5, None)]
+    futures = [
+        client.map(abs, range(size), key=[f"job{b % 10}-{b}-{n}" for n in range(size)], resources=resources)
+        for b, (size, resources) in enumerate(batches)
+    ]
+    await phase(f"await {sum(map(len, futures))}")
+    for worker in workers[early:]:
+        await worker.join(address, versions)
+    gc.freeze()
+
+    async def poll(session):
+        scraper = Scraper(session, Target("127.0.0.1", port))
+        while True:
+            reading = await scraper.read()
+            assert len(reading.workers) == count
+            assert sum(kind.unstarted for kind in reading.kinds) > tasks / 2
+            await asyncio.sleep(1)
+
+    async with open_session() as session:
+        await phase("run")
+        period = heartbeat_interval(count)
+        jobs = [worker.work(address, period, n / count) for n, worker in enumerate(workers)]
+        await asyncio.gather(poll(session), poll(session), *jobs)
+
+
+class Meter:
+    """Times the probe's code inside the scheduler."""
+
+    def __init__(self):
+        self.hook = self.timers = self.longest = self.full_collections = 0.0
+        gc.callbacks.append(self.collecting)
+
+    def collecting(self, phase, info):
+        # A full collection is the scheduler's own stall, whichever allocation sets it off.
+        if info["generation"] == 2:
+            self.full_collections += time.thread_time() * (1 if phase == "stop" else -1)
+
+    def cpu(self):
+        return time.thread_time() - self.full_collections
+
+    def watch_hook(self, plugin):
+        transition, clock = plugin.transition, time.perf_counter
+
+        clock_cost = statistics.median(-clock() + clock() for _ in range(1000))
+
+        def timed(*args, **kwargs):
+            began = clock()
+            transition(*args, **kwargs)
+            # The CPU clock is too slow to read here, so cut off the calls that were preempted.
+            self.hook += min(clock() - began - clock_cost, 1e-4)
+
+        plugin.transition = timed
+
+    def watch(self, owner, name):
+        function = getattr(owner, name)
+
+        @types.coroutine
+        def stepped(coroutine):
+            while True:
+                began = self.cpu()
+                try:
+                    waits_for = coroutine.send(None)
+                except StopIteration as stop:
+                    return stop.value
+                finally:
+                    spent = self.cpu() - began
+                    self.timers, self.longest = self.timers + spent, max(self.longest, spent)
+                yield waits_for
+
+        async def timed(*args, **kwargs):
+            return await stepped(function(*args, **kwargs))
+
+        setattr(owner, name, timed)
+
+
+async def measure(load, tasks, workers, seconds):
+    meter = Meter()
+    async with Scheduler(host="127.0.0.1", dashboard=False, dashboard_address="127.0.0.1:0") as scheduler:
+        meter.watch(probe.Route, "_execute")
+        meter.watch(probe.Handover, "run")
+        probe.dask_setup(scheduler)
+        ledger = scheduler.plugins["dask-hpa"]
+        meter.watch_hook(ledger)
+        if load == "assigned":  # Dask's own balancing would take minutes over so many assigned tasks.
+            await scheduler.extensions["stealing"].stop()
+        driver = await asyncio.create_subprocess_exec(
+            *(sys.executable, __file__, "--drive"),
+            json.dumps([scheduler.address, scheduler.http_server.port, load, tasks, workers]),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+        )
+        try:
+            await driver.stdout.readline()
+            began = time.process_time()
+            driver.stdin.write(b"\n")
+            total = int((await driver.stdout.readline()).split()[1])
+            while len(ledger.tally_of) < total:
+                await asyncio.sleep(0.5)
+            submit_cpu, submit_hook = (time.process_time() - began) / total, meter.hook / total
+            driver.stdin.write(b"\n")
+            await driver.stdout.readline()
+            meter.hook = meter.timers = 0.0
+            began, wall = time.process_time(), time.monotonic()
+            driver.stdin.write(b"\n")
+            await asyncio.sleep(seconds)
+            cpu, wall, done = (
+                time.process_time() - began,
+                time.monotonic() - wall,
+                total - len(ledger.tally_of),
+            )
+            assert driver.returncode is None and done, "the load did not run"
+            task_cpu = submit_cpu + (cpu - meter.timers - meter.hook) / done
+            hook = submit_hook + meter.hook / done
+            result = {"block": meter.longest, "timers": meter.timers / wall, "hook": hook / task_cpu}
+            result |= {"hook_seconds": hook, "task_seconds": task_cpu, "done": done}
+            print(json.dumps(result | await time_one_reading(ledger)), flush=True)
+        finally:
+            with suppress(ProcessLookupError):
+                driver.kill()
+            await driver.wait()
+        logging.disable()
+        os._exit(0)  # Closing would reschedule every task, once for each worker that leaves.
+
+
+async def time_one_reading(ledger):
+    def best(function):
+        times = []
+        for _ in range(5):
+            began = time.thread_time()
+            function()
+            times.append(time.thread_time() - began)
+        return min(times)
+
+    body = (await probe.Reporter(ledger).reply()).encode()
+    survey = best(lambda: list(probe.Survey(ledger, {}).steps()))
+    return {"survey": survey, "decode": best(lambda: parse_reply(body)), "bytes": len(body)}
+
+
+def run(load, tasks, workers, seconds):
+    argv = [sys.executable, __file__, "--measure", json.dumps([load, tasks, workers, seconds])]
+    r = json.loads(subprocess.run(argv, check=True, stdout=subprocess.PIPE, timeout=900).stdout)
+    print(
+        f"{load:9} {tasks:7,} tasks {workers:5,} workers: longest block {r['block'] * 1e3:.1f} ms; "
+        f"throughput {r['timers'] + r['hook']:.2%} = readings and handing over {r['timers']:.2%} + counting "
+        f"{r['hook']:.2%} ({r['hook_seconds'] * 1e6:.1f} of {r['task_seconds'] * 1e6:.0f} us a task, "
+        f"{r['done']:,} done); a reading {r['survey'] * 1e3:.1f} ms, {r['bytes'] // 1000} kB, "
+        f"decoded in {r['decode'] * 1e3:.2f} ms",
+        flush=True,
+    )
+    return r
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--load", choices=LOADS, action="append")
+    parser.add_argument("--tasks", type=int, default=500_000)
+    parser.add_argument("--workers", type=int, default=1000)
+    parser.add_argument("--seconds", type=float, default=20)
+    parser.add_argument("--drive", type=json.loads, help=argparse.SUPPRESS)
+    parser.add_argument("--measure", type=json.loads, help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if args.drive or args.measure:
+        logging.disable(logging.WARNING)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+        dask.config.set(
+            {
+                "distributed.scheduler.worker-ttl": None,
+                "distributed.admin.large-graph-warning-threshold": "1TB",
+            }
+        )
+        return asyncio.run(drive(*args.drive) if args.drive else measure(*args.measure))
+    misses = []
+    for load in args.load or LOADS:
+        small = run(load, args.tasks // 10, args.workers // 10, args.seconds)
+        large = run(load, args.tasks, args.workers, args.seconds)
+        if max(small["block"], large["block"]) > MAX_BLOCK:
+            misses.append(f"{load}: the loop was blocked for over {MAX_BLOCK * 1e3:g} ms")
+        if max(r["timers"] + r["hook"] for r in (small, large)) >= MAX_SHARE:
+            misses.append(f"{load}: the probe took {MAX_SHARE:.0%} of throughput or more")
+        misses += [
+            f"{load}: {cost} grew faster than the load"
+            for cost in ("survey", "bytes")
+            if large[cost] > MAX_GROWTH * small[cost]
+        ]
+    print("\n".join(f"MISS {miss}" for miss in misses) or "All targets met.")
+    return bool(misses)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,27 @@
+import dask
+import pytest
+
+from tests.dask import support
+
+
+@pytest.fixture
+async def live(tmp_path):
+    """A cluster in this process, not yet started."""
+    support.gates.clear()
+    support.starts.clear()
+    settings = {"temporary-directory": str(tmp_path), "distributed.worker.profile.enabled": False}
+    with dask.config.set(settings):
+        async with support.Cluster() as cluster:
+            yield cluster
+            for gate in ("end", *support.gates):
+                support.gates[gate].set()
+
+
+@pytest.fixture
+async def probed(live):
+    return await live.start()
+
+
+@pytest.fixture
+async def stock(live):
+    return await live.start(probe=False)

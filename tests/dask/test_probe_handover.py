@@ -1,0 +1,113 @@
+"""The probe hands waiting resource-restricted tasks to free workers."""
+
+import asyncio
+from collections import Counter
+
+import dask
+import pytest
+
+from tests.dask.support import brief, gates, held, starts, unstarted, until
+
+GPU = {"resources": {"GPU": 1}}
+TWO_ROUNDS = 1.2
+
+
+def workers_used():
+    return Counter(worker for _, worker in starts)
+
+
+async def crowd(cluster, count=6, **options):
+    """All tasks on one worker, which has threads for them but a single GPU."""
+    await cluster.worker("first", threads=8, GPU=1)
+    futures = cluster.client.map(held, range(count), **GPU, **options)
+    await until(lambda: starts)
+    await cluster.runnable(count)
+    return futures
+
+
+async def test_case_15_added_workers_get_tasks(probed):
+    futures = await crowd(probed, 8)
+    assert unstarted(await probed.read(), GPU=1) == 7
+    await probed.worker("cpu", threads=8)
+    await probed.worker("second", threads=8, GPU=1)
+    await probed.worker("third", threads=8, GPU=2)
+
+    await until(lambda: len(starts) == 4)
+
+    assert workers_used() == {"first": 1, "second": 1, "third": 2}
+    gates["end"].set()
+    assert await probed.client.gather(futures) == list(range(8))
+    assert len(starts) == 8
+
+
+async def test_a_free_gpu_gets_a_task_though_other_work_fills_its_threads(probed):
+    await probed.scheduler.extensions["stealing"].stop()
+    futures = await crowd(probed)
+    second = await probed.worker("second")
+    busy = probed.client.submit(held, "plain", "plain", workers=["second"])
+    await until(lambda: len(starts) == 2)
+    await second.set_resources(GPU=1)
+
+    await until(lambda: len(probed.scheduler.workers[second.address].processing) == 2)
+
+    gates["plain"].set()
+    await busy
+    await until(lambda: workers_used()["second"] == 2)
+    assert not any(future.done() for future in futures)
+
+
+async def test_short_tasks_move_and_none_runs_twice(probed):
+    stealing = probed.scheduler.extensions["stealing"]
+    await stealing.stop()  # Only its timer, so that every move is the probe's.
+    first = await probed.worker("first", threads=8, GPU=2)
+    # Without heartbeats the probe cannot tell what has started, and asks for running tasks too.
+    first.periodic_callbacks["heartbeat"].stop()
+    stuck = probed.client.submit(held, "stuck", priority=-1, **GPU)
+    await until(lambda: starts)
+    futures = probed.client.map(brief, range(150), **GPU)
+    await until(lambda: len(starts) > 1)
+    await probed.worker("second", threads=8, GPU=1)
+    await probed.worker("third", threads=8, GPU=1)
+
+    assert await probed.client.gather(futures) == list(range(150))
+    last = probed.client.map(held, ["x", "y"], workers=["first"], priority=1, **GPU)
+    await until(
+        lambda: any("already-computing" in event for _, event in probed.scheduler.get_events("stealing"))
+    )
+    gates["end"].set()
+    await probed.client.gather([stuck, *last])
+
+    assert set(Counter(name for name, _ in starts).values()) == {1}
+    assert len(workers_used()) > 1
+
+
+async def test_nothing_moves_to_a_draining_worker_or_out_of_its_restriction(probed):
+    await probed.scheduler.extensions["stealing"].stop()
+    leaver = await probed.worker("leaver", threads=8, GPU=1)
+    leaver.status = type(leaver.status).closing_gracefully
+    await until(lambda: not probed.scheduler.running)
+    futures = await crowd(probed, 3, workers=["first"])
+    futures += probed.client.map(held, ["a", "b"], **GPU)
+    await probed.runnable(5)
+    second = await probed.worker("second", threads=8, GPU=4)
+
+    await until(lambda: workers_used()["second"] == 2)
+    await asyncio.sleep(TWO_ROUNDS)
+
+    assigned = [len(probed.scheduler.workers[w.address].processing) for w in (leaver, second)]
+    assert assigned == [0, 2]
+
+
+@pytest.mark.parametrize("switch", ["rebalance", "stealing"])
+async def test_it_can_be_switched_off(live, monkeypatch, switch):
+    if switch == "rebalance":
+        monkeypatch.setenv("DASK_HPA_REBALANCE", "false")
+    with dask.config.set({"distributed.scheduler.work-stealing": switch != "stealing"}):
+        await live.start()
+    futures = await crowd(live)
+    await live.worker("second", threads=8, GPU=1)
+
+    await asyncio.sleep(TWO_ROUNDS)
+
+    assert workers_used() == {"first": 1}
+    assert unstarted(await live.read(), GPU=1) == len(futures) - 1
