@@ -1,0 +1,52 @@
+"""`dask-hpa explain`: why a group has its size."""
+
+import click
+
+from dask_hpa.cli.common import (
+    all_namespaces_option,
+    cluster_options,
+    namespace_option,
+    output_option,
+    with_cluster,
+)
+from dask_hpa.cli.explanation import explanation
+from dask_hpa.cli.layout import show
+from dask_hpa.cli.plans import deployment_name
+from dask_hpa.cli.reporting import described, fetch_visible, show_json
+from dask_hpa.text import printable
+
+
+@click.command("explain")
+@click.argument("target", metavar="GROUP")
+@namespace_option
+@all_namespaces_option
+@output_option
+@cluster_options
+def command(
+    target: str,
+    namespace: str | None,
+    all_namespaces: bool,
+    output: str | None,
+    kubeconfig: str | None,
+    context: str | None,
+) -> None:
+    """Say why a group has its size. GROUP is NAME or deployment/NAME."""
+    try:
+        name = deployment_name(target)
+    except click.UsageError:
+        if "/" not in target:
+            raise
+        raise click.UsageError(
+            f"{printable(target)} is not NAME or deployment/NAME; give a namespace with -n, "
+            "and see `dask-hpa status` for the names"
+        ) from None
+    report, _ = with_cluster(
+        kubeconfig, context, lambda kube: fetch_visible(kube, namespace, all_namespaces, name, pods=True)
+    )
+    if len(report.items) > 1:
+        listed = printable(", ".join(group.namespace for group in report.items))
+        raise click.ClickException(f"several namespaces have a group {name} ({listed}); choose one with -n")
+    if output:
+        show_json({**described(report.items[0], report.now), "now": report.now})
+    else:
+        show(explanation(report.items[0], report.now))

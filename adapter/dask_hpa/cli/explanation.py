@@ -1,0 +1,147 @@
+"""What `explain` prints: the answer, then the evidence for it."""
+
+from collections.abc import Iterable, Iterator
+
+import click
+
+from dask_hpa import text
+from dask_hpa.cli.answer import answer, is_current
+from dask_hpa.cli.layout import WIDTH, table, wrap
+from dask_hpa.model.decision import Activity, Decision, PodVerdict, Reason, Tier
+
+MARGIN = 9
+BODY = WIDTH - MARGIN
+PODS_AT_EACH_END = 6
+
+
+def explanation(group: Decision, now: float) -> list[str]:
+    found, current = answer(group, now), is_current(group, now)
+    causes = [reason for reason in group.reasons if reason.cause is found.cause]
+    others = [reason for reason in group.reasons if reason.cause is not found.cause]
+    alarm = "red" if found.cause and found.cause.is_fault else None
+    blocks = [
+        [click.style(found.sentence, bold=True)],
+        [
+            *_section("Cause", _reasons(causes), alarm),
+            *_section("Faults", _reasons(r for r in others if r.cause.is_fault), "red"),
+            *_section("Also", _reasons(r for r in others if not r.cause.is_fault)),
+        ],
+        [
+            *_section("Group", wrap(_identity(group, now), BODY)),
+            *_section("Pods", wrap(_counts(group, current), BODY)),
+            *_section("Wanted", wrap(_wanted(group), BODY) if current else []),
+            *_section("HPA", _hpa(group, now)),
+        ],
+        _section("Demand", _demand(group) if current else []),
+        _section("Removal", _removal(group.pods) if current else []),
+        _section("Changes", _changes(group, now)),
+    ]
+    return [line for block in blocks if block for line in ("", *block)][1:]
+
+
+def _section(title: str, lines: Iterable[str], colour: str | None = None) -> list[str]:
+    label = click.style(title.ljust(MARGIN), bold=True, fg=colour)
+    return [(" " * MARGIN if number else label) + line for number, line in enumerate(lines)]
+
+
+def _reasons(reasons: Iterable[Reason]) -> Iterator[str]:
+    for reason in reasons:
+        first, *rest = wrap(f"{reason.cause.value}: {reason.message}", BODY - 2)
+        yield first
+        yield from (f"  {line}" for line in rest)
+
+
+def _identity(group: Decision, now: float) -> str:
+    whose = f"{group.namespace}/{group.name}; Service {group.scheduler}"
+    if group.read_at is None:
+        return f"{whose} has never been read"
+    probe = "with the probe" if group.source == "probe" else "without the probe"
+    return f"{whose} was read {_ago(group.read_at, now)}, {probe}"
+
+
+def _counts(group: Decision, current: bool) -> str:
+    counts = group.counts
+    known = f"{counts.requested:,} requested, {counts.ready:,} ready"
+    if not current:
+        return f"{known}, {counts.draining:,} draining; wanted, joined and busy are unknown"
+    return f"{known}, {counts.joined:,} joined, {counts.busy:,} busy, {counts.draining:,} draining"
+
+
+def _wanted(group: Decision) -> str:
+    return (
+        f"{group.wanted:,}, the largest of: {group.for_work:,} for tasks, {group.for_held:,} that can't be "
+        f"removed, {group.for_data:,} for {text.size(group.data_bytes)} of results"
+    )
+
+
+def _hpa(group: Decision, now: float) -> Iterator[str]:
+    if not group.hpa:
+        return
+    if group.served is None or now > group.expires:
+        told = "gets an error, so it holds the size"
+    elif group.served == group.wanted:
+        told = f"is told {group.served:,}"
+    else:
+        told = f"is told {group.served:,} rather than {group.wanted}, to hold the size"
+    yield from wrap(f"{group.hpa} {told}; the limits are {group.minimum} to {group.maximum}", BODY)
+    window = f"the scale-down window is {text.duration(group.window or 0)}"
+    if group.window_ends is None:
+        yield window
+    elif group.window_ends > now:
+        yield f"{window}, and ends in {text.duration(group.window_ends - now)} if demand stays low"
+    else:
+        yield f"{window}, and has passed"
+
+
+def _demand(group: Decision) -> Iterator[str]:
+    if not group.shares:
+        yield "no runnable task fits this group"
+        return
+    rows = [["TASKS NEED", "RUNNING", "WAITING", "SLOTS", "HERE", "PER POD", "PODS"]]
+    for share in group.shares:
+        tasks = f"{share.running:,}", f"{share.unstarted:,}"
+        slots = share.slots, share.slots_here, share.slots_per_pod, share.slots_here / share.slots_per_pod
+        rows.append([text.needs(share.resources), *tasks, *map(_number, slots)])
+    yield from table(rows, "<>>>>>>", BODY)
+    target = text.duration(group.target_duration)
+    yield f"SLOTS would clear the tasks in {target}, at most one for each. HERE is this group's part."
+    if group.startup is not None:
+        yield f"A new pod takes {text.duration(group.startup)} to join."
+
+
+def _removal(pods: tuple[PodVerdict, ...]) -> Iterator[str]:
+    if not pods:
+        return
+    rows = [[pod.name, _doing(pod), _tasks(pod), _data(pod), _mark(pod)] for pod in pods]
+    if (hidden := len(rows) - 2 * PODS_AT_EACH_END) > 1:
+        rows[PODS_AT_EACH_END:-PODS_AT_EACH_END] = [[f"({hidden:,} more in -o json)", "", "", "", ""]]
+    yield from table([["FIRST TO GO", "STATE", "TASKS", "DATA", "COST"], *rows], "<<>>>", BODY)
+
+
+def _doing(pod: PodVerdict) -> str:
+    return f"kept: {pod.activity.value}" if pod.tier is Tier.HELD else pod.activity.value
+
+
+def _tasks(pod: PodVerdict) -> str:
+    return f"{pod.tasks:,}" if pod.tasks else "-"
+
+
+def _data(pod: PodVerdict) -> str:
+    return text.size(pod.bytes) if pod.bytes else "-"
+
+
+def _mark(pod: PodVerdict) -> str:
+    return "-" if pod.cost is None or pod.activity is Activity.DRAINING else str(pod.cost)
+
+
+def _changes(group: Decision, now: float) -> Iterator[str]:
+    for change in reversed(group.changes):
+        yield from wrap(f"{_ago(change.at, now)}, {change.old:,} to {change.new:,}: {change.why}", BODY)
+
+
+def _ago(moment: float, now: float) -> str:
+    return f"{text.duration(max(0.0, now - moment))} ago"
+
+
+def _number(value: float) -> str:
+    return f"{value:,.2f}".rstrip("0").rstrip(".")

@@ -1,0 +1,46 @@
+"""What `status` prints: a row for each group, then the faults."""
+
+import click
+
+from dask_hpa import text
+from dask_hpa.cli.answer import answer, is_current
+from dask_hpa.cli.layout import table, wrap
+from dask_hpa.model.decision import Decision, Report
+
+HEADER = ("GROUP", "WANTED", "REQUESTED", "READY", "JOINED", "BUSY", "DRAINING", "AGE", "HELD BY")
+AGE = HEADER.index("AGE")
+
+
+def overview(report: Report, with_namespaces: bool) -> list[str]:
+    rows = [_row(group, report.now, with_namespaces) for group in report.items]
+    header, *lines = table([HEADER, *rows], "<>>>>>>><", gap=1 if with_namespaces else 2)
+    faults = [
+        click.style(line, fg="red")
+        for group, row in zip(report.items, rows, strict=True)
+        if (named := _faults(group))
+        for line in wrap(f"Faults of {row[0]}: {named}")
+    ]
+    footer = ["", *faults, "`dask-hpa explain GROUP` gives the details."] if faults else []
+    return [click.style(header, bold=True), *lines, *footer]
+
+
+def gist(report: Report) -> object:
+    """What a watcher would call a change. The reading's age is none."""
+    rows = ((_row(group, report.now, True), _faults(group)) for group in report.items)
+    return [(row[:AGE], row[AGE + 1 :], faults) for row, faults in rows]
+
+
+def _row(group: Decision, now: float, with_namespace: bool) -> list[str]:
+    counts, current, cause = group.counts, is_current(group, now), answer(group, now).cause
+    wanted, joined, busy = (group.wanted, counts.joined, counts.busy) if current else "???"
+    age = "never" if group.read_at is None else text.duration(max(0, round(now - group.read_at)))
+    return [
+        f"{group.namespace}/{group.name}" if with_namespace else group.name,
+        *map(str, (wanted, counts.requested, counts.ready, joined, busy, counts.draining)),
+        age.replace(" ", ""),
+        cause.value if cause else "-",
+    ]
+
+
+def _faults(group: Decision) -> str:
+    return ", ".join(dict.fromkeys(reason.cause.value for reason in group.reasons if reason.cause.is_fault))

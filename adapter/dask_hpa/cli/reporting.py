@@ -1,0 +1,42 @@
+"""What `status` and `explain` share: fetching within the user's rights, and the JSON form."""
+
+import json
+
+import click
+import msgspec
+
+from dask_hpa.cli.answer import answer, is_current
+from dask_hpa.kube.client import Json, Kube, KubeError
+from dask_hpa.kube.reports import fetch_report
+from dask_hpa.model.decision import Decision, Report
+from dask_hpa.text import printable
+
+_INTERNAL = ("version", "patches", "cross_zero_to", "reap")
+
+
+async def fetch_visible(
+    kube: Kube, namespace: str | None, everywhere: bool, name: str | None = None, *, pods: bool = False
+) -> tuple[Report, str | None]:
+    """The report and the namespace that it covers, which is None for all of them."""
+    namespace = namespace or kube.namespace
+    if everywhere:
+        try:
+            return await fetch_report(kube, None, name, pods=pods), None
+        except KubeError as error:
+            if error.code != 403:
+                raise
+        click.echo(f"You may not read every namespace; trying {printable(namespace)} alone.", err=True)
+    return await fetch_report(kube, namespace, name, pods=pods), namespace
+
+
+def described(group: Decision, now: float) -> Json:
+    found = answer(group, now)
+    fields: Json = {key: value for key, value in msgspec.to_builtins(group).items() if key not in _INTERNAL}
+    if not is_current(group, now):  # Unknown is never zero.
+        fields |= {"wanted": None, "served": None}
+        fields["counts"] |= {"joined": None, "busy": None}
+    return {"answer": found.sentence, "cause": found.cause, **fields}
+
+
+def show_json(document: Json, one_line: bool = False) -> None:
+    click.echo(json.dumps(document, indent=None if one_line else 2))  # It escapes all but printable ASCII.
