@@ -354,6 +354,7 @@ metadata:
 ---
 # Source: dask-hpa/templates/admission.yaml
 # RBAC can't limit a write to some fields or to labelled objects. These policies do, for the adapter alone.
+# matchConstraints spells out its defaults: it is compared as a whole, and would otherwise show as drift.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -365,8 +366,15 @@ metadata:
 spec:
   failurePolicy: Fail
   matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
     resourceRules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [UPDATE, DELETE]}
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [pods]
+        operations: [UPDATE, DELETE]
+        scope: "*"
   matchConditions:
     - name: by-the-adapter
       expression: "request.userInfo.username == 'system:serviceaccount:dask-hpa:dask-hpa'"
@@ -410,8 +418,15 @@ metadata:
 spec:
   failurePolicy: Fail
   matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
     resourceRules:
-      - {apiGroups: [apiregistration.k8s.io], apiVersions: [v1], resources: [apiservices], operations: [UPDATE]}
+      - apiGroups: [apiregistration.k8s.io]
+        apiVersions: [v1]
+        resources: [apiservices]
+        operations: [UPDATE]
+        scope: "*"
   matchConditions:
     - name: by-the-adapter
       expression: "request.userInfo.username == 'system:serviceaccount:dask-hpa:dask-hpa'"
@@ -420,7 +435,7 @@ spec:
       reason: Forbidden
       expression: >-
         oldObject.spec.?service.?name.orValue('') == 'dask-hpa'
-        && oldObject.spec.service['namespace'] == 'dask-hpa'
+        && dyn(oldObject.spec.service)['namespace'] == 'dask-hpa'
         && object.spec.?service == oldObject.spec.?service
         && object.spec.?insecureSkipTLSVerify == oldObject.spec.?insecureSkipTLSVerify
         && object.spec.groupPriorityMinimum == oldObject.spec.groupPriorityMinimum

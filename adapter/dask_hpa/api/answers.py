@@ -43,6 +43,7 @@ class Answers:
             return _report(groups, with_pods=name is not None or query.get("pods") == "true")
         if not access.namespace:
             raise Refusal(404, f"{names.METRIC} is namespaced; ask under namespaces/NAMESPACE/")
+        groups = [group for group in groups if name or not group.sized_by]  # They have no value to select.
         if not groups:
             asked = ",".join(filter(None, (query.get("labelSelector"), query.get("metricLabelSelector"))))
             raise Refusal(

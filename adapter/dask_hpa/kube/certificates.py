@@ -38,14 +38,9 @@ class Certificates:
     """`install` is told the certificate and key to serve, as PEM."""
 
     def __init__(
-        self,
-        kube: Kube,
-        namespace: str,
-        name: str,
-        install: Callable[[bytes, bytes], None],
-        overlap: float = OVERLAP,
+        self, kube: Kube, namespace: str, name: str, install: Callable[[bytes, bytes], None]
     ) -> None:
-        self._kube, self._install, self._overlap = kube, install, overlap
+        self._kube, self._install = kube, install
         self._service = (namespace, name)
         self._host = f"{name}.{namespace}.svc"
         self._secret = path("v1", "secrets", namespace, f"{name}-tls")
@@ -67,7 +62,7 @@ class Certificates:
         self._install(_decode(data, "tls.crt"), _decode(data, "tls.key"))
         await self._publish(data)
         rotating = _decode(data, "ca.crt").count(b"BEGIN CERTIFICATE") > 1
-        return self._overlap / 4 if rotating else None
+        return OVERLAP / 4 if rotating else None
 
     def _advance(self, stored: Json) -> Json:
         now, bundle = datetime.now(UTC), _decode(stored, "ca.crt")
@@ -75,7 +70,7 @@ class Certificates:
             pki.load(_decode(stored, f"{slot}.crt"), _decode(stored, f"{slot}.key"), bundle, self._host, now)
             for slot in ("tls", "next")
         )
-        settled = self._published[0] == stored and time.monotonic() - self._published[1] >= self._overlap
+        settled = self._published[0] == stored and time.monotonic() - self._published[1] >= OVERLAP
         if current is None:
             current = upcoming or pki.issue(self._host, now, LIFETIME)
             return _encode(current, None, current.authority)

@@ -45,10 +45,15 @@ class Reviewer:
         """A string is a path outside any resource. Raises KubeError when there is no answer."""
         if "system:masters" in user.groups:
             return True
-        # The HPA reads every group. One cluster-wide review answers for all of them.
-        if isinstance(wish, Access) and await self._ask((user, structs.replace(wish, namespace="", name=""))):
-            return True
-        return await self._ask((user, wish))
+        if isinstance(wish, str):
+            return await self._ask((user, wish))
+        # The widest right first: one review then answers for all the groups that the HPA reads, and asking
+        # for made-up names causes none.
+        any_name = structs.replace(wish, name="")
+        for access in (structs.replace(any_name, namespace=""), any_name, wish):
+            if await self._ask((user, access)):
+                return True
+        return False
 
     async def _ask(self, question: Question) -> bool:
         allowed, until = self._answers.get(question, (False, float("-inf")))

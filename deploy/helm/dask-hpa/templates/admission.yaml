@@ -2,6 +2,7 @@
 {{- $name := include "dask-hpa.name" . }}
 {{- $isAdapter := printf "request.userInfo.username == 'system:serviceaccount:%s:%s'" .Release.Namespace $name -}}
 # RBAC can't limit a write to some fields or to labelled objects. These policies do, for the adapter alone.
+# matchConstraints spells out its defaults: it is compared as a whole, and would otherwise show as drift.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -11,8 +12,15 @@ metadata:
 spec:
   failurePolicy: Fail
   matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
     resourceRules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [UPDATE, DELETE]}
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [pods]
+        operations: [UPDATE, DELETE]
+        scope: "*"
   matchConditions:
     - name: by-the-adapter
       expression: {{ quote $isAdapter }}
@@ -57,8 +65,15 @@ metadata:
 spec:
   failurePolicy: Fail
   matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
     resourceRules:
-      - {apiGroups: [apiregistration.k8s.io], apiVersions: [v1], resources: [apiservices], operations: [UPDATE]}
+      - apiGroups: [apiregistration.k8s.io]
+        apiVersions: [v1]
+        resources: [apiservices]
+        operations: [UPDATE]
+        scope: "*"
   matchConditions:
     - name: by-the-adapter
       expression: {{ quote $isAdapter }}
@@ -67,7 +82,7 @@ spec:
       reason: Forbidden
       expression: >-
         oldObject.spec.?service.?name.orValue('') == '{{ $name }}'
-        && oldObject.spec.service['namespace'] == '{{ .Release.Namespace }}'
+        && dyn(oldObject.spec.service)['namespace'] == '{{ .Release.Namespace }}'
         && object.spec.?service == oldObject.spec.?service
         && object.spec.?insecureSkipTLSVerify == oldObject.spec.?insecureSkipTLSVerify
         && object.spec.groupPriorityMinimum == oldObject.spec.groupPriorityMinimum
