@@ -18,6 +18,7 @@ from dask_hpa.control.reaper import Reaper
 from dask_hpa.control.waker import Waker
 from dask_hpa.control.writer import Writer
 from dask_hpa.kube.client import Kube, connect
+from dask_hpa.kube.gateway import InventoryWithGateway
 from dask_hpa.kube.inventory import Inventory
 from dask_hpa.kube.lease import Lease
 from dask_hpa.store import Store
@@ -51,7 +52,7 @@ async def run(config: Config, kubeconfig: str | None = None, context: str | None
     stopping = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-    store, inventory = Store(), Inventory()
+    store, inventory = Store(), Inventory() if config.gateway == "off" else InventoryWithGateway()
     telemetry = Telemetry(store)
 
     async with contextlib.AsyncExitStack() as stack:
@@ -65,8 +66,7 @@ async def run(config: Config, kubeconfig: str | None = None, context: str | None
         own, writing, looking = await new_client(), await new_client(), await new_client()
         lease = Lease(own, config.namespace, config.name, f"{socket.gethostname()}-{secrets.token_hex(3)}")
         writers: list[Writer] = [kind(writing, lease, telemetry) for kind in (Waker, Annotator, Announcer)]
-        if config.reaper == "delete":
-            writers.append(Reaper(writing, lease, telemetry, config.reaper_grace))
+        writers.append(Reaper(writing, lease, telemetry, config))
         for writer in writers:
             stack.callback(writer.stop)
         session = await stack.enter_async_context(scrape.open_session())

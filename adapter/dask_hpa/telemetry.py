@@ -30,6 +30,11 @@ def _known(read: Callable[[Decision], float]) -> _Read:
     return lambda d, now: None if d.wanted is None else read(d)
 
 
+def _judged(read: Callable[[Decision], float]) -> _Read:
+    """Pods may be judged where the work can't be sized."""
+    return lambda d, now: None if d.wanted is None and not d.pods else read(d)
+
+
 GROUP_GAUGES: dict[str, tuple[str, _Read]] = {
     "wanted_pods": ("Pods that the work needs now.", lambda d, now: d.wanted),
     "served_pods": (
@@ -38,8 +43,8 @@ GROUP_GAUGES: dict[str, tuple[str, _Read]] = {
     ),
     "requested_pods": ("The Deployment's replicas.", lambda d, now: d.counts.requested),
     "ready_pods": ("Pods that are Ready.", lambda d, now: d.counts.ready),
-    "joined_pods": ("Pods with a worker that the scheduler lists.", _known(lambda d: d.counts.joined)),
-    "busy_pods": ("Pods that run a task or host an actor or a shuffle.", _known(lambda d: d.counts.busy)),
+    "joined_pods": ("Pods with a worker that the scheduler lists.", _judged(lambda d: d.counts.joined)),
+    "busy_pods": ("Pods that run a task or host an actor or a shuffle.", _judged(lambda d: d.counts.busy)),
     "draining_pods": ("Pods that are being deleted.", lambda d, now: d.counts.draining),
     "min_pods": ("The least size allowed.", lambda d, now: d.minimum),
     "max_pods": ("The HPA's maximum.", lambda d, now: d.maximum),

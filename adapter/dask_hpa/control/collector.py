@@ -121,7 +121,7 @@ class Collector:
         source, failures = scheduler.source, 0
         while True:
             began = clock.now()
-            if trouble := self._inventory.trouble(key.namespace):
+            if trouble := self._inventory.trouble(key):
                 source.fail("kubernetes", trouble)
             else:
                 try:
@@ -198,6 +198,8 @@ def _one_too_many(group: Group) -> Decision:
         uid=group.uid,
         scheduler=group.scheduler,
         labels=group.labels,
+        sized_by=group.sized_by,
+        subject=group.subject,
         wanted=None,
         served=None,
         error=why,

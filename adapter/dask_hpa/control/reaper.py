@@ -3,6 +3,7 @@
 import logging
 
 from dask_hpa import clock
+from dask_hpa.config import Config
 from dask_hpa.control.writer import Writer
 from dask_hpa.kube import writes
 from dask_hpa.kube.client import Kube
@@ -21,14 +22,15 @@ FORGIVEN_AFTER = 24
 class Reaper(Writer):
     """One pod at a time, and ever more slowly: if replacements fail too, deleting is no cure."""
 
-    def __init__(self, kube: Kube, lease: Lease, telemetry: Telemetry, grace: float) -> None:
+    def __init__(self, kube: Kube, lease: Lease, telemetry: Telemetry, config: Config) -> None:
         super().__init__(kube, lease, telemetry)
-        self._grace = grace
+        self._config, self._grace = config, config.reaper_grace
         self._last: dict[str, tuple[float, float]] = {}  # When, and the pause that follows.
 
     def has_work(self, decision: Decision, now: float) -> bool:
         at, pause = self._last.get(decision.uid, (0.0, 0.0))
-        return decision.reap is not None and now >= at + pause
+        allowed = self._config.gateway == "reap" if decision.sized_by else self._config.reaper == "delete"
+        return allowed and decision.reap is not None and now >= at + pause
 
     async def act(self, decision: Decision) -> None:
         if decision.reap is None or not self.has_work(decision, clock.now()):

@@ -47,6 +47,13 @@ class Index(Generic[K, V]):
             self._changed(key)
 
 
+def why_out_of_date(watches: list[Watch[Any]]) -> str:
+    for watch in watches:
+        if watch.heard_at is None or clock.now() - watch.heard_at > OUT_OF_DATE:
+            return f"the adapter can't watch {watch.path}: {watch.error}"
+    return ""
+
+
 class Inventory:
     def __init__(self) -> None:
         self.on_change: Callable[[SchedulerKey], None] = lambda key: None
@@ -108,12 +115,9 @@ class Inventory:
             for watch in watches:
                 await watch.settled.wait()
 
-    def trouble(self, namespace: str) -> str:
-        """Why what is known of this namespace can't be trusted."""
-        for watch in self._watches.get(namespace) or self._watches.get(None) or []:
-            if watch.heard_at is None or clock.now() - watch.heard_at > OUT_OF_DATE:
-                return f"the adapter can't watch {watch.path}: {watch.error}"
-        return ""
+    def trouble(self, key: SchedulerKey) -> str:
+        """Why what is known of this scheduler's groups can't be trusted."""
+        return why_out_of_date(self._watches.get(key.namespace) or self._watches.get(None) or [])
 
     @property
     def pod_count(self) -> int:

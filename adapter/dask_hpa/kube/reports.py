@@ -20,6 +20,7 @@ API_VERSIONS: dict[Api, str] = {
     "status": f"{names.STATUS_API}/v1",
 }
 OBJECT_NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?")
+GROUP_NAME = re.compile(rf"([a-z]+:)?{OBJECT_NAME.pattern}")  # A prefix marks one that is no Deployment.
 _LONGEST_LABEL = 63
 
 
@@ -31,16 +32,20 @@ class NoSuchGroup(KubeError):
     """The adapter answered, and has no group of that name."""
 
 
-async def fetch_report(kube: Kube, namespace: str | None, name: str | None = None) -> Report:
-    """One group, one namespace's groups, or with no namespace all of them.
+async def fetch_report(
+    kube: Kube, namespace: str | None, name: str | None = None, *, pods: bool = False
+) -> Report:
+    """One group, one namespace's groups, or with no namespace all of them. Lists have `pods` on request.
 
     Raises KubeError: NotInstalled, NoSuchGroup, code 403 without the rights, or another when it is down.
     """
-    for part in (namespace, name):
-        if part is not None and not OBJECT_NAME.fullmatch(part):
+    for part, form in ((namespace, OBJECT_NAME), (name, GROUP_NAME)):
+        if part is not None and not form.fullmatch(part):
             raise KubeError(f'"{printable(part, 80)}" is not a Kubernetes name', 400)
     refusals: dict[Api, KubeError] = {}
     for api, route, params in _routes(namespace, name):
+        if pods:
+            params = {**(params or {}), "pods": "true"}
         try:
             report = msgspec.json.decode(await kube.raw("GET", route, params=params), type=Report)
         except msgspec.DecodeError as error:
@@ -75,7 +80,7 @@ async def standing(kube: Kube, api: Api) -> Standing:
 def _routes(namespace: str | None, name: str | None) -> Iterator[tuple[Api, str, Params | None]]:
     described = f"{name or '*'}/{names.REPORT}"
     yield "custom", path(API_VERSIONS["custom"], "deployments.apps", namespace, described), None
-    selectable = name and len(name) <= _LONGEST_LABEL
+    selectable = name and len(name) <= _LONGEST_LABEL and ":" not in name
     selector = {"labelSelector": f"{names.GROUP_SELECTOR_KEY}={name}"} if selectable else None
     yield "external", path(API_VERSIONS["external"], names.REPORT, namespace), selector
     yield "status", path(API_VERSIONS["status"], "groups", namespace, name or ""), None
@@ -90,7 +95,7 @@ async def _diagnosis(
     standings = {api: await standing(kube, api) for api in refusals}
     ours = {error.code: error for api, error in refusals.items() if standings[api] == "ours"}
     if name and 404 in ours:
-        return _no_such_group(namespace, name)
+        return NoSuchGroup(str(ours[404]), 404)  # The adapter knows why, such as an unwatched namespace.
     if 403 in ours:
         where = f"in namespace {namespace}" if namespace else "across the cluster (try -n)"
         return KubeError(

@@ -4,6 +4,7 @@ import hashlib
 from datetime import UTC, datetime
 
 from dask_hpa.kube.client import Kube, KubeError, path
+from dask_hpa.model.cluster import Subject
 from dask_hpa.model.decision import Decision, PodPatch
 
 
@@ -40,13 +41,14 @@ async def post_event(
     """The name is made from `once`, so a new leader can't repeat what the old one said."""
     digest = hashlib.sha256(f"{group.uid} {reason} {once}".encode()).hexdigest()[:16]
     at = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    subject = group.subject or Subject("apps/v1", "Deployment", group.name)
     event = {
-        "metadata": {"name": f"{group.name[:200].rstrip('.-')}.{digest}"},
+        "metadata": {"name": f"{subject.name[:200].rstrip('.-')}.{digest}"},
         "involvedObject": {
-            "apiVersion": "apps/v1",
-            "kind": "Deployment",
+            "apiVersion": subject.api_version,
+            "kind": subject.kind,
             "namespace": group.namespace,
-            "name": group.name,
+            "name": subject.name,
             "uid": group.uid,
         },
         "type": "Warning" if warning else "Normal",

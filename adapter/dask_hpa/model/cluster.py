@@ -63,6 +63,14 @@ class SchedulerKey(Struct, frozen=True, order=True):
         return f"{self.namespace}/{self.service}"
 
 
+class Subject(Struct, frozen=True):
+    """The object, in its group's namespace and with its UID, that stands for a group."""
+
+    api_version: str
+    kind: str
+    name: str
+
+
 class Group(Struct, frozen=True):
     namespace: str
     name: str
@@ -82,6 +90,8 @@ class Group(Struct, frozen=True):
     problem: str = ""  # Why its settings can't be used; the group then holds.
     conflict: str = ""  # Another controller that scales the same workers.
     create_failure: str = ""  # Why the ReplicaSet can't make pods, such as a quota.
+    sized_by: str = ""  # What sets its size, if no HPA can. Its pods are then only judged and reaped.
+    subject: Subject | None = None  # None is the Deployment of the group's name.
 
     @property
     def hpa(self) -> Hpa | None:

@@ -4,6 +4,8 @@ from enum import IntEnum, StrEnum
 
 from msgspec import Struct
 
+from dask_hpa.model.cluster import Subject
+
 
 class Cause(StrEnum):
     """The named reasons, shared by `explain`, Events and Prometheus. The most pressing come first."""
@@ -42,6 +44,7 @@ class Cause(StrEnum):
     NO_DRAIN = "NoDrain"
     UNMAPPED = "UnmappedWorkers"
     AT_MINIMUM = "AtMinimum"
+    SIZED_ELSEWHERE = "SizedElsewhere"
 
     @property
     def is_fault(self) -> bool:
@@ -154,6 +157,8 @@ class Decision(Struct, frozen=True, kw_only=True):
     uid: str
     scheduler: str
     labels: dict[str, str] = {}
+    sized_by: str = ""  # What sets its size, if no HPA can. Nothing is then served.
+    subject: Subject | None = None  # None is the Deployment of the group's name.
 
     # Pods that the work needs now. None is unknown, which is never zero.
     wanted: int | None

@@ -11,6 +11,7 @@ from dask_hpa.model.reading import Reading
 from dask_hpa.policy import reasons, removal
 from dask_hpa.policy.data import Data, charge_data
 from dask_hpa.policy.demand import count_demand
+from dask_hpa.policy.elsewhere import narrowed
 from dask_hpa.policy.holds import Held, cross_zero, hold, within_tolerance
 from dask_hpa.policy.inputs import (
     NO_SCHEDULER_AFTER,
@@ -49,7 +50,8 @@ def plan(snapshot: Snapshot, history: History, rules: Rules, now: float) -> tupl
     if reading is _NOTHING and not gone:
         why = snapshot.error or "it has not been read yet"
         stale = [Reason(Cause.STALE_SCHEDULER, f"its scheduler gives no reading, so the size is held: {why}")]
-        return [_unknown(roster, snapshot, stale) for roster in rosters], replace(history, groups=pasts)
+        unknown = [narrowed(_unknown(roster, snapshot, stale), roster, snapshot) for roster in rosters]
+        return unknown, replace(history, groups=pasts)
 
     # A stranger that may be one of our own pods is no extra capacity.
     doubtful = any(s.blocked and s.activity is Activity.UNMAPPED for r in rosters for s in r.active)
@@ -72,7 +74,7 @@ def plan(snapshot: Snapshot, history: History, rules: Rules, now: float) -> tupl
     for roster in rosters:
         uid = roster.group.uid
         found = shared if gone else [*shared, *reasons.of_pods(roster, len(unmapped))]
-        if roster.needs_probe:
+        if roster.needs_probe and not roster.group.sized_by:
             why = "a scheduler without the probe can't size a group with resources; attach it with --probe"
             decision = _unknown(roster, snapshot, [Reason(Cause.NEEDS_PROBE, why), *found])
         elif roster.group.problem:
@@ -84,7 +86,7 @@ def plan(snapshot: Snapshot, history: History, rules: Rules, now: float) -> tupl
                 decision = replace(decision, expires=now + STALE_AFTER)
             elif may_write and not unmapped:
                 decision = replace(decision, reap=removal.to_reap(roster, rules, now))
-        decisions.append(decision)
+        decisions.append(narrowed(decision, roster, snapshot))
     for roster in rosters:
         roster.history.replicas = roster.group.replicas
     return decisions, History(pasts, known_restricted)

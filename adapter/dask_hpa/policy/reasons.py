@@ -78,8 +78,8 @@ def of_scheduler(homeless: Sequence[Demand], unplaced: int, stock: bool) -> Iter
         shapes = " or ".join(text.needs(dict(demand.shape)) for demand in homeless[:3])
         yield Reason(Cause.FITS_NO_GROUP, f"no group offers {shapes}, needed by {tasks}; add one that does")
     elif unplaced:
-        need = "resources or a worker" if stock else "a named worker"
-        yield Reason(Cause.FITS_NO_GROUP, f"{text.count(unplaced, 'task')} wait for {need} that is not there")
+        need = "a resource or a named worker" if stock else "a named worker"
+        yield Reason(Cause.FITS_NO_GROUP, f"{need} is missing for {text.count(unplaced, 'task')}")
 
 
 def of_pods(roster: Roster, unmapped: int) -> Iterator[Reason]:
@@ -94,7 +94,8 @@ def of_pods(roster: Roster, unmapped: int) -> Iterator[Reason]:
         yield Reason(Cause.NEVER_JOINED, f"no worker ever joined from {_pods(seats)}; read its log")
     if seats := doing(Activity.DROPPED):
         yield Reason(Cause.DROPPED, f"the scheduler has dropped {_pods(seats)}; delete it to get a new one")
-    if seats := doing(Activity.PENDING, Activity.STARTING):
+    coming = doing(Activity.PENDING, Activity.STARTING)
+    if seats := [s for s in coming if not s.pod.unschedulable and s.pod.waiting not in PULL_FAILURES]:
         yield Reason(Cause.STARTING, f"it waits for {text.count(len(seats), 'pod')} to start")
     if any(seat.blocked for seat in doing(Activity.UNMAPPED)):
         cure = f"start workers with --name $({names.POD_NAME_ENV})"
@@ -116,7 +117,7 @@ def of_size(roster: Roster, work: Work, data: Data, wanted: int, held: Held, now
         yield Reason(Cause.HPA_INACTIVE, f"HPA {hpa.name} is not scaling: {hpa.message}")
     if wanted > hpa.maximum:
         yield Reason(Cause.AT_MAXIMUM, f"the work needs {wanted:,} pods, and the maximum is {hpa.maximum}")
-    elif wanted < replicas == roster.minimum:
+    elif wanted < replicas == (hpa.minimum if wanted else roster.minimum):
         yield Reason(
             Cause.AT_MINIMUM, f"the work needs {text.count(wanted, 'pod')}; the minimum is {replicas}"
         )
@@ -150,4 +151,4 @@ def of_change(roster: Roster, old: int) -> str:
             return f"the work needed {need} for {text.duration(hpa.down_window)}"
     if hpa and (old < hpa.minimum == new or old > hpa.maximum == new):
         return "the HPA enforced its limits"
-    return "something other than this metric set it"
+    return f"{roster.group.sized_by or 'something other than this metric'} set it"

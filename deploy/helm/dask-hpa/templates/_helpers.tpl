@@ -62,4 +62,9 @@ v1.status.dask-hpa.io: status
 - apiGroups: [kubernetes.dask.org]
   resources: [daskautoscalers, daskworkergroups]
   verbs: [list, watch]
+{{- if ne .Values.gateway "off" }}
+- apiGroups: [gateway.dask.org]
+  resources: [daskclusters]
+  verbs: [list, watch]
+{{- end }}
 {{- end }}
