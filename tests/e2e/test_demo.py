@@ -27,8 +27,6 @@ class Run:
                 cwd=folder,
                 env={**os.environ, "TMPDIR": str(self.tmp)},
                 start_new_session=True,
-                # A shell's background jobs inherit an ignored Ctrl-C.
-                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
             )
 
     def output(self):
@@ -102,7 +100,8 @@ def test_the_demo_scales_both_groups_loses_nothing_and_can_be_kept(kept):
     assert "nothing was lost" in output
     assert re.search(r"^gpu +Deployment/gpu ", output, re.MULTILINE)
     for group in ("cpu", "gpu"):
-        assert re.search(rf"^  {group}-\S+ +idle.* \d to \d: the work needed", output, re.MULTILINE), output
+        removal = rf"{group} went from \d to \d: the work needed .*\n +{group}-\S+ was chosen: idle"
+        assert re.search(removal, output), output
     assert "\x1b" not in output
 
     kubeconfig = re.search(r"export KUBECONFIG=(\S+)", output)[1]

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import textwrap
+import urllib.request
 
 import psutil
 import pytest
@@ -150,6 +151,29 @@ def test_two_schedulers_share_a_port_and_workers_have_their_pods_addresses(sandb
     assert not worker_names(one)
     (scheduler,) = pods(sandbox, namespace, "one").values()
     assert one.scheduler_info()["address"] == f"tcp://{scheduler['status']['podIP']}:8786"
+
+
+def test_a_service_on_a_privileged_port_leads_pods_and_this_process_to_its_pod(sandbox, namespace):
+    server = {
+        "name": "web",
+        "image": "python",
+        "args": ["python", "-m", "http.server", "18080", "--bind", "0.0.0.0"],
+        "ports": [{"name": "http", "containerPort": 18080}],
+        "readinessProbe": {"tcpSocket": {"port": "http"}},
+    }
+    spec = {"selector": {"app": "web"}, "ports": [{"port": 80, "targetPort": "http"}]}
+    service = {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web"}, "spec": spec}
+    sandbox.apply([manifests.deployment("web", server), service], namespace)
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    assert direct.open(f"http://{sandbox.service_address(namespace, 'web')}").status == 200
+    with sandbox.service_names():
+        assert direct.open(f"http://web.{namespace}.svc").status == 200
+
+    script = """python -c 'import urllib.request as u; print(u.urlopen("http://web").status)'"""
+    sandbox.apply(pod("visitor", script, restartPolicy="Never"), namespace)
+    visitor = running(sandbox, namespace, "visitor", saying="200")
+    (name,) = pods(sandbox, namespace, "web")
+    assert visitor.ip in sandbox.node.pod(namespace, name).output()
 
 
 def test_users_and_service_accounts_have_only_the_rights_given(sandbox, namespace):

@@ -28,7 +28,8 @@ def command(keep: bool) -> None:
         raise click.ClickException(
             f"the demo needs {' and '.join(absent)}; install the demo extra: 'dask-hpa[demo]'"
         )
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in (signal.SIGINT, signal.SIGTERM):  # A shell's background job starts deaf to SIGINT.
+        signal.signal(number, signal.default_int_handler)
     try:
         sound = _run(keep)
     except SandboxError as error:

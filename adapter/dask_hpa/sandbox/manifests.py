@@ -1,16 +1,17 @@
-"""A Dask scheduler and worker groups for the sandbox, as lists of objects to apply."""
+"""A Dask scheduler and worker groups for the sandbox, onboarded as `dask-hpa attach` would do it."""
 
 from collections.abc import Mapping, Sequence
-from importlib.resources import files
 
 from dask_hpa import names
 from dask_hpa.kube.client import Json
+from dask_hpa.onboarding.autoscalers import horizontal_autoscaler
+from dask_hpa.onboarding.scheduler import add_probe
+from dask_hpa.onboarding.scripts import scripts_config_map
+from dask_hpa.onboarding.workers import attach_workers
 from dask_hpa.sandbox.node import START_DELAY
 
 IMAGE = "ghcr.io/dask/dask:latest"
 SCHEDULER = "scheduler"
-_MOUNT = {"name": "dask-hpa", "mountPath": names.SCRIPTS_DIR}
-_VOLUME = {"name": "dask-hpa", "configMap": {"name": names.SCRIPTS_CONFIG_MAP}}
 # Many idle Dask processes share a few cores here, so their timers for self-observation are slowed.
 _QUIET = {
     "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
@@ -40,11 +41,8 @@ def scheduler(
         "selector": {"app": name},
         "ports": [{"name": key, "port": port, "targetPort": key} for key, port in named.items()],
     }
-    objects = [pod, _object("v1", "Service", name, spec=service)]
-    if not probe:
-        return objects
-    container["args"] += ["--preload", names.PROBE_PATH]
-    return [_mount_scripts(pod), *objects]
+    exposed = _object("v1", "Service", name, spec=service)
+    return [scripts_config_map(), add_probe(pod), exposed] if probe else [pod, exposed]
 
 
 def workers(
@@ -74,44 +72,23 @@ def workers(
         words += ["--resources", ",".join(f"{key}={amount:g}" for key, amount in resources.items())]
     container = _container("worker", [*words, *args], env)
     container["image"] = image
-    container["env"].append(_field("POD_NAME", "metadata.name"))
+    container["env"].append({"name": "POD_NAME", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}})
     if "GPU" in resources:
         container["resources"] = {"limits": {"nvidia.com/gpu": int(resources["GPU"]) * processes}}
     group = deployment(name, container, replicas=replicas, grace=grace, start_delay=start_delay)
-    group["metadata"]["annotations"] = dict(annotations)
-    if labelled:
-        for meta in (group["metadata"], group["spec"]["template"]["metadata"]):
-            meta["labels"][names.SCHEDULER_LABEL] = scheduler
-    if not drain:
-        return [group]
-    hook = ["python", names.DRAIN_PATH, "--grace", str(grace)]
-    container["lifecycle"] = {"preStop": {"exec": {"command": hook}}}
-    container["env"] += [
-        _field(names.POD_NAME_ENV, "metadata.name"),
-        _field(names.POD_IP_ENV, "status.podIP"),
-    ]
-    return [_mount_scripts(group), group]
+    if drain:
+        group = attach_workers(group, scheduler, grace=grace)
+    group["metadata"].setdefault("annotations", {}).update(annotations)
+    for meta in (group["metadata"], group["spec"]["template"]["metadata"]):
+        meta["labels"][names.SCHEDULER_LABEL] = scheduler
+        if not labelled:
+            del meta["labels"][names.SCHEDULER_LABEL]
+    return [scripts_config_map(), group] if drain else [group]
 
 
 def hpa(name: str = "workers", *, minimum: int = 1, maximum: int = 4, window: int = 3) -> list[Json]:
     """For the Deployment `name`. It grows in one step, and shrinks after `window` seconds."""
-    target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": name}
-    metric = {
-        "describedObject": target,
-        "metric": {"name": names.METRIC},
-        "target": {"type": "AverageValue", "averageValue": "1"},
-    }
-    spec = {
-        "scaleTargetRef": target,
-        "minReplicas": minimum,
-        "maxReplicas": maximum,
-        "metrics": [{"type": "Object", "object": metric}],
-        "behavior": {
-            "scaleUp": {"policies": [{"type": "Pods", "value": maximum, "periodSeconds": 1}]},
-            "scaleDown": {"stabilizationWindowSeconds": window},
-        },
-    }
-    return [_object("autoscaling/v2", "HorizontalPodAutoscaler", name, spec=spec)]
+    return [horizontal_autoscaler({"metadata": {"name": name}}, minimum, maximum, window=window)]
 
 
 def deployment(
@@ -132,14 +109,3 @@ def _object(api_version: str, kind: str, name: str, **fields: object) -> Json:
 def _container(name: str, args: list[str], env: Mapping[str, str]) -> Json:
     variables = [{"name": key, "value": value} for key, value in {**_QUIET, **env}.items()]
     return {"name": name, "image": IMAGE, "args": args, "env": variables}
-
-
-def _field(name: str, field: str) -> Json:
-    return {"name": name, "valueFrom": {"fieldRef": {"fieldPath": field}}}
-
-
-def _mount_scripts(workload: Json) -> Json:
-    pod = workload["spec"]["template"]["spec"]
-    pod["volumes"], pod["containers"][0]["volumeMounts"] = [_VOLUME], [_MOUNT]
-    scripts = {name: (files("dask_hpa") / "inpod" / name).read_text() for name in ("probe.py", "drain.py")}
-    return _object("v1", "ConfigMap", names.SCRIPTS_CONFIG_MAP, data=scripts)

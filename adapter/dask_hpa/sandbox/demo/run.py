@@ -139,7 +139,9 @@ class Demo:
         deleted = (pod for pod in self._workers() if pod.deleted_at)
         for pod in sorted(deleted, key=lambda pod: pod.deleted_at or 0):
             verdict, shrink = self._last_seen.get(pod.name), next(causes[_group(pod)], None)
-            why = f"{shrink.old} to {shrink.new}: {shrink.why}" if shrink else "unknown"
+            why = f"{_group(pod)} lost a pod, and the adapter gave no reason"
+            if shrink:
+                why = f"{_group(pod)} went from {shrink.old} to {shrink.new}: {shrink.why}"
             yield Removal(pod.name, _doing(verdict) if verdict else "not seen by the adapter", why)
 
 

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 
 from rich.console import Console, Group
 from rich.live import Live
-from rich.table import Table
 from rich.text import Text
 
 from dask_hpa.model.decision import Decision
@@ -60,11 +59,11 @@ class Screen:
         self.say(f"Results lost:  {len(account.lost)} of {account.tasks}")
         self.say(f"Pods started:  {sum(account.started.values())} ({started})")
         self.say(f"Pods removed:  {len(account.removals)}")
-        if account.removals:
-            table = Table("  POD", "WHEN CHOSEN", "WHY ITS GROUP SHRANK", box=None, pad_edge=False)
+        for why in dict.fromkeys(removal.why for removal in account.removals):
+            self.say(f"  {why}")
             for removal in account.removals:
-                table.add_row(f"  {removal.pod}", removal.state, removal.why)
-            self._console.print(table)
+                if removal.why == why:
+                    self.say(f"    {removal.pod} was chosen: {removal.state}")
         self.say()
         for fault in account.faults:
             self.say(f"Failed: {fault}.", "bold red")
@@ -87,7 +86,7 @@ def _draw(frame: Frame) -> Group:
         ("$ kubectl get pods", "dim"),
         *((line, "") for line in pods),
     ]
-    return Group(*(Text(line, style, no_wrap=True, overflow="ellipsis") for line, style in lines))
+    return Group(*(Text(line, style, no_wrap=not style, overflow="ellipsis") for line, style in lines))
 
 
 def _wish(decision: Decision) -> str:
