@@ -10,6 +10,7 @@ from dask_hpa.sandbox import manifests
 from dask_hpa.sandbox.adapter import Adapter
 from dask_hpa.sandbox.cluster import Sandbox
 from dask_hpa.sandbox.journal import Journal
+from tests.e2e.support.stage import Stage
 
 HPA_PERIOD = 1
 
@@ -56,6 +57,11 @@ def connect(sandbox, namespace):
             return clients.enter_context(Client(address, timeout=60, set_as_default=False))
 
         yield connect
+
+
+@pytest.fixture
+def stage(sandbox, adapter, namespace, journal, connect):
+    return Stage(sandbox, adapter, namespace, journal, connect)
 
 
 @pytest.hookimpl(wrapper=True)

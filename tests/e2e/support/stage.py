@@ -1,0 +1,74 @@
+"""One namespace's Dask cluster, as the scaling tests look at it."""
+
+from dask_hpa import names
+from tests.e2e.support import manifests, pods, replicas, wait_for, worker_names
+
+NEVER = 3600  # A start delay that outlasts any test.
+
+
+class Stage:
+    def __init__(self, sandbox, adapter, namespace, journal, connect):
+        self.sandbox, self.adapter, self.namespace, self.journal = sandbox, adapter, namespace, journal
+        self._connect = connect
+
+    def start(self, *groups, probe=True):
+        objects = [*manifests.scheduler(probe=probe), *(item for group in groups for item in group)]
+        self.apply({(item["kind"], item["metadata"]["name"]): item for item in objects}.values())
+        self.client = self._connect()
+
+    def apply(self, objects):
+        self.sandbox.apply(objects, self.namespace)
+
+    def annotate(self, annotations, group="workers"):
+        self.sandbox.patch("deployment", group, self.namespace, {"metadata": {"annotations": annotations}})
+
+    def submit(self, name, *inputs, **options):
+        return self.journal.submit(self.client, name, *inputs, **options)
+
+    def hold(self, number, gate, **options):
+        """Tasks that run until their gate is opened."""
+        return [self.submit(f"{gate}-{index}", gate=gate, **options) for index in range(number)]
+
+    def pods(self, group="workers", phase=None):
+        return pods(self.sandbox, self.namespace, group, phase)
+
+    def replicas(self, group="workers"):
+        return replicas(self.sandbox, self.namespace, group)
+
+    def decision(self, group="workers"):
+        return self.adapter.decision(self.namespace, group)
+
+    def events(self, reason):
+        return [event for event in self.sandbox.items("events", self.namespace) if event["reason"] == reason]
+
+    def wait_for_size(self, size, group="workers"):
+        wait_for(
+            lambda: self.replicas(group) == len(self.pods(group)) == size, f"{group} to have {size} pods"
+        )
+
+    def wait_for_workers(self, number, group="workers"):
+        wait_for(lambda: len(worker_names(self.client, group)) == number, f"{number} workers of {group}")
+        return sorted(worker_names(self.client, group))
+
+    def wait_for_running(self, number):
+        wait_for(lambda: len(self.journal.running()) == number, f"{number} tasks to run")
+        return self.journal.running()
+
+    def wait_for_decision(self, holds, what, group="workers"):
+        return wait_for(lambda: (found := self.decision(group)) and holds(found) and found, what)
+
+    def wait_for_cause(self, cause, group="workers"):
+        return self.wait_for_decision(lambda d: cause in [r.cause for r in d.reasons], f"{cause}", group)
+
+    def wait_until_gone(self, pod):
+        wait_for(lambda: not self.sandbox.find("pod", pod, self.namespace), f"pod {pod} to be gone")
+
+    def notes(self, pod):
+        return self.sandbox.get("pod", pod, self.namespace)["metadata"].get("annotations", {})
+
+
+def scaled(name="workers", *, low=1, high=4, window=3, annotations=(), **options):
+    """A worker group with its HPA."""
+    notes = {**({names.SCALE_TO_ZERO: "true"} if low == 0 else {}), **dict(annotations)}
+    group = manifests.workers(name, annotations=notes, **{"replicas": low} | options)
+    return [*group, *manifests.hpa(name, minimum=max(low, 1), maximum=high, window=window)]
