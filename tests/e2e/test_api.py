@@ -188,6 +188,12 @@ def test_health_readiness_and_metrics(sandbox, proxy):
     assert starting.unready() == {"not listening"}
 
 
+def test_malformed_requests_get_400_and_no_traceback(replica, proxy, caplog):
+    assert replica.secure(CUSTOM, [("X-Remote-User", b"\xf6")], proxy)[0] == 400
+    assert replica.plain("/healthz", [("Content-Length", "many")])[0] == 400
+    assert "Traceback" not in caplog.text
+
+
 def test_a_taken_port_is_named(sandbox):
     with socket.create_server((sandbox.addresses.node, 0)) as taken:
         replica = Replica(sandbox, http_port=0, port=taken.getsockname()[1])

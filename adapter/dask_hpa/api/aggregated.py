@@ -57,6 +57,8 @@ class Aggregated:
             allowed = await self._reviewer.allows(user, wish)
         except KubeError as error:
             raise Refusal(503, f"dask-hpa can't check the caller's rights: {printable(str(error))}") from None
+        except UnicodeEncodeError:
+            raise Refusal(400, "the caller's identity or the path is not UTF-8") from None
         if allowed:
             return
         if isinstance(wish, str):

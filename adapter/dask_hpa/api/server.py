@@ -8,6 +8,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from dask_hpa import names
 from dask_hpa.api import keda, routes
@@ -23,6 +24,8 @@ from dask_hpa.telemetry import Telemetry
 from dask_hpa.text import printable
 
 log = logging.getLogger(__name__)
+# Malformed HTTP is answered with 400. Anyone can send it, so it earns no traceback in the log.
+log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError)))
 
 EXPOSITION = "text/plain; version=0.0.4; charset=utf-8"
 FINISH_WITHIN = 5.0
@@ -82,7 +85,7 @@ async def serve(
 async def _listen(
     handler: Handler, host: str | None, port: int, flag: str, context: ssl.SSLContext | None = None
 ) -> AsyncIterator[web.Server]:
-    server = web.Server(handler, access_log=None, max_headers=MAX_HEADERS)
+    server = web.Server(handler, logger=log, access_log=None, max_headers=MAX_HEADERS)
     runner = web.ServerRunner(server, shutdown_timeout=FINISH_WITHIN)
     await runner.setup()
     try:
