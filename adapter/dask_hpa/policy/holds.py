@@ -52,7 +52,7 @@ def hold(roster: Roster, wanted: int, rules: Rules, now: float) -> Held:
         if max(wanted, hpa.minimum, 1) < replicas:
             last_high = max((at for at, high in history.recommendations if high >= replicas), default=None)
             window_ends = now if last_high is None else last_high + hpa.down_window
-        elif replicas == 1 and roster.minimum == 0 and history.zero_since is not None:
+        elif replicas and roster.minimum == 0 and history.zero_since is not None:
             window_ends = history.zero_since + hpa.down_window
     return Held(served, order, gated, latched, window_ends)
 
