@@ -45,6 +45,19 @@ networkPolicy:
   httpFrom: []  # Peers that may reach the plain port. Empty means none.
   egress: []  # Egress rules. Empty leaves egress open.
 
+# docs/metrics.md explains these three. The first two need the Prometheus operator.
+serviceMonitor:
+  enabled: false
+  interval: 15s
+  labels: {}  # Those that your Prometheus selects, such as `release`.
+prometheusRule:
+  enabled: false
+  labels: {}
+dashboard:  # A ConfigMap for Grafana's sidecar.
+  enabled: false
+  namespace: ""  # The release's.
+  labels: {grafana_dashboard: "1"}
+
 replicas: 2
 resources:
   requests: {cpu: 100m, memory: 192Mi}
