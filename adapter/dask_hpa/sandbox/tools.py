@@ -22,7 +22,6 @@ PACKAGES = {
     "kubectl": f"kubernetes-client={KUBERNETES}",
     "helm": "kubernetes-helm=4.2.0",
     "prometheus": "prometheus=2.34.0",
-    "promtool": "prometheus=2.34.0",
     "actionlint": "actionlint=1.7.12",
     "kustomize": "kustomize=5.8.1",
 }
