@@ -86,6 +86,8 @@ def _why(group: Decision, now: float) -> tuple[str, Cause | None]:
 
 def _why_requested(group: Decision, wanted: int | None, now: float) -> tuple[str, Cause | None]:
     requested, least, most = group.counts.requested, group.minimum or 0, group.maximum
+    if group.sized_by:
+        return f" because {group.sized_by} sets its size", Cause.SIZED_ELSEWHERE
     if cause := _first(group, _STANDSTILLS):
         differs = wanted is not None and wanted != requested
         return f" because {_STANDSTILLS[cause]}" + (f"; {_needs(wanted or 0)}" if differs else ""), cause

@@ -13,6 +13,7 @@ from dask_hpa.cli.explanation import explanation
 from dask_hpa.cli.layout import show
 from dask_hpa.cli.plans import deployment_name
 from dask_hpa.cli.reporting import described, fetch_visible, show_json
+from dask_hpa.kube.reports import GROUP_NAME
 from dask_hpa.text import printable
 
 
@@ -30,9 +31,9 @@ def command(
     kubeconfig: str | None,
     context: str | None,
 ) -> None:
-    """Say why a group has its size. GROUP is NAME or deployment/NAME."""
+    """Say why a group has its size. GROUP is NAME, deployment/NAME or gateway:NAME."""
     try:
-        name = deployment_name(target)
+        name = target if GROUP_NAME.fullmatch(target) else deployment_name(target)
     except click.UsageError:
         if "/" not in target:
             raise

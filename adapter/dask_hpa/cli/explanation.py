@@ -33,7 +33,8 @@ def explanation(group: Decision, now: float) -> list[str]:
             *_section("HPA", _hpa(group, now)),
         ],
         _section("Demand", _demand(group) if current else []),
-        _section("Removal", _removal(group.pods) if current else []),
+        _section("Removal", _removal(group.pods) if current and not group.sized_by else []),
+        _section("Workers", _states(group.pods) if group.sized_by and now <= group.expires else []),
         _section("Changes", _changes(group, now)),
     ]
     return [line for block in blocks if block for line in ("", *block)][1:]
@@ -116,6 +117,15 @@ def _removal(pods: tuple[PodVerdict, ...]) -> Iterator[str]:
     if (hidden := len(rows) - 2 * PODS_AT_EACH_END) > 1:
         rows[PODS_AT_EACH_END:-PODS_AT_EACH_END] = [[f"({hidden:,} more in -o json)", "", "", "", ""]]
     yield from table([["FIRST TO GO", "STATE", "TASKS", "DATA", "COST"], *rows], "<<>>>", BODY)
+
+
+def _states(pods: tuple[PodVerdict, ...]) -> Iterator[str]:
+    """For a group whose order of removal is not ours. Pods without a worker come first."""
+    rows = [[pod.name, pod.activity.value, _tasks(pod)] for pod in pods[: 2 * PODS_AT_EACH_END]]
+    if hidden := len(pods) - len(rows):
+        rows.append([f"({hidden:,} more in -o json)", "", ""])
+    if rows:
+        yield from table([["POD", "STATE", "TASKS"], *rows], "<<>", BODY)
 
 
 def _doing(pod: PodVerdict) -> str:
