@@ -53,9 +53,7 @@ SECRET = {"secretKeyRef": {"name": "s", "key": "k"}}
             {"DASK_DISTRIBUTED__WORKER__RESOURCES": "{'MEM': 5}"},
         ),
         script(f"pip install x && echo dask worker; exec dask worker $ADDRESS \\\n {FLAGS} >log 2>&1"),
-        script(
-            f"# dask worker --nthreads 1\nuntil nc -z dask-scheduler 8786; do sleep 1; done\ndask worker {FLAGS}"
-        ),
+        script(f"# dask worker --nthreads 1\nuntil nc -z dask-scheduler 1; do :; done\ndask worker {FLAGS}"),
         script(
             f"N=3\ndask worker {FLAGS} --name $(hostname -s) --nthreads \"$N\" --resources 'MEM=5' | tee log"
         ),

@@ -71,7 +71,6 @@ def _named(pattern: str, cure: str) -> _Check:
 @click.option(
     "--grace", metavar="SECONDS", callback=_seconds(1, 7 * 86400), help="Time to drain a pod; 600 at first."
 )
-@click.option("--python", metavar="PATH", help="The workers' interpreter, if `python` is another one.")
 @click.option(
     "--adapter",
     metavar="NAMESPACE/NAME",

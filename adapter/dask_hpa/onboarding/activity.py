@@ -62,7 +62,7 @@ def work_on(identity: Json, pods: list[Json]) -> str:
 
 async def _fresh_decisions(kube: Kube, namespace: str | None, scheduler: str) -> dict[str, Decision]:
     try:
-        report = await fetch_report(kube, namespace)
+        report = await fetch_report(kube, namespace, pods=True)
     except KubeError:
         return {}
     return {

@@ -41,7 +41,6 @@ class Options:
     probe: bool = False
     via: Via | None = None
     grace: int | None = None
-    python: str | None = None
     zero_tolerance: bool = False  # For files. A cluster is asked whether it has the setting.
     adapter: str | None = None  # For KEDA: the adapter's Service, as NAMESPACE/NAME.
     token_secret: str | None = None  # For KEDA.
@@ -81,9 +80,7 @@ def draft(around: Surroundings, deployment: Json, options: Options) -> Plan:
 
     def edit(workers: Json) -> Json:
         to_zero = minimum == 0 and via != "keda"
-        workers = attach_workers(
-            workers, scheduler, scale_to_zero=to_zero, grace=options.grace, python=options.python
-        )
+        workers = attach_workers(workers, scheduler, scale_to_zero=to_zero, grace=options.grace)
         if workers["spec"].get("replicas") == 0 and minimum:  # An HPA leaves a target at zero alone.
             workers["spec"]["replicas"] = minimum
         return workers

@@ -20,7 +20,7 @@ _CHAINED = re.compile(
 @dataclass(frozen=True)
 class Hook:
     own: tuple[str, ...] = ()  # The user's command.
-    python: str = "python"
+    python: str = "python"  # Kept if the user has put another interpreter there.
 
     def command(self, grace: int) -> list[str]:
         if not self.own:

@@ -9,7 +9,7 @@ import yaml
 from dask_hpa.onboarding.objects import Refusal
 from dask_hpa.workload.expansion import Json
 
-_MOST_VALUES = 2_000_000
+_VALUES_PER_CHARACTER = 20  # Only aliases of aliases come near it.
 _MARKS = ((codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16"))
 
 
@@ -47,7 +47,7 @@ def read_manifests(content: bytes, source: str) -> list[Json]:
         # Files that were joined with `cat` have a byte-order mark at each seam.
         text = content.decode(encoding).replace("\n\ufeff", "\n")
         documents = _json_values(text) or list(yaml.load_all(text, Loader=_Loader))
-        return list(_objects(_unshared(documents, [_MOST_VALUES]), source))
+        return list(_objects(_unshared(documents, [_VALUES_PER_CHARACTER * (len(text) + 1)]), source))
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise Refusal(f"{source}, line {line}: this is not UTF-8; save the file as UTF-8") from None

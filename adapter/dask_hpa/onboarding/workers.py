@@ -1,7 +1,6 @@
 """The edits that make a Deployment a worker group, and their undoing. The input is never changed."""
 
 import copy
-from dataclasses import replace
 
 from dask_hpa import names
 from dask_hpa.onboarding.hook import read_hook
@@ -34,7 +33,6 @@ def attach_workers(
     *,
     scale_to_zero: bool = False,
     grace: int | None = None,
-    python: str | None = None,
 ) -> Json:
     """Add the label, the drain and a rollout with no surge. A second call changes nothing."""
     deployment = copy.deepcopy(deployment)
@@ -63,7 +61,7 @@ def attach_workers(
     pod_spec[GRACE] = grace
     try:
         for container in workers:
-            _add_drain(pod_spec, container, grace, python)
+            _add_drain(pod_spec, container, grace)
     except Refusal as refusal:
         raise Refusal(f"deployment/{name_of(deployment)}: {refusal}") from None
 
@@ -98,9 +96,9 @@ def detach_workers(deployment: Json) -> Json:
     return deployment
 
 
-def _add_drain(pod_spec: Json, container: Json, grace: int, python: str | None) -> None:
+def _add_drain(pod_spec: Json, container: Json, grace: int) -> None:
     if hook := read_hook(pre_stop(container)):
-        command = replace(hook, python=python or hook.python).command(grace)
+        command = hook.command(grace)
         section(container, "lifecycle")["preStop"] = {"exec": {"command": command}}
     mount_scripts(pod_spec, container)
     for variable, field in _POD_FIELDS.items():

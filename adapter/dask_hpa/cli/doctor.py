@@ -1,0 +1,66 @@
+"""`dask-hpa doctor`: check the install and each group."""
+
+import itertools
+import sys
+
+import click
+import msgspec
+
+from dask_hpa.cli.common import (
+    all_namespaces_option,
+    cluster_options,
+    namespace_option,
+    output_option,
+    with_cluster,
+)
+from dask_hpa.cli.plans import deployment_name, refused
+from dask_hpa.onboarding import Refusal
+from dask_hpa.onboarding.doctor import examine
+from dask_hpa.onboarding.findings import Finding
+from dask_hpa.text import count, printable
+
+_COLOURS = {"ok": "green", "warning": "yellow", "fault": "red"}
+
+
+@click.command("doctor")
+@click.argument("target", required=False, metavar="[deployment/NAME]")
+@namespace_option
+@all_namespaces_option
+@output_option
+@cluster_options
+def command(
+    target: str | None,
+    namespace: str | None,
+    all_namespaces: bool,
+    output: str | None,
+    kubeconfig: str | None,
+    context: str | None,
+) -> None:
+    """Check the install and each group. Exits with 1 on a fault."""
+    name = deployment_name(target) if target else None
+    try:
+        findings = with_cluster(
+            kubeconfig,
+            context,
+            lambda kube: examine(kube, None if all_namespaces else namespace or kube.namespace, name),
+        )
+    except Refusal as refusal:
+        raise refused(refusal) from None
+    if output:
+        click.echo(msgspec.json.format(msgspec.json.encode({"findings": findings})).decode())
+    else:
+        _show(findings)
+    sys.exit(int(any(finding.level == "fault" for finding in findings)))
+
+
+def _show(findings: list[Finding]) -> None:
+    for subject, about_it in itertools.groupby(findings, lambda finding: finding.subject):
+        click.secho(printable(subject), bold=True)
+        for finding in about_it:
+            level = click.style(f"{finding.level:<7}", fg=_COLOURS[finding.level])
+            named = "" if finding.level == "ok" else f"{finding.check}: "
+            click.echo(f"  {level}  {named}{printable(finding.cause, 1000)}")
+            if finding.cure:
+                click.echo(f"{'':11}Cure: {printable(finding.cure, 1000)}")
+    levels = [finding.level for finding in findings]
+    click.echo(f"{count(levels.count('fault'), 'fault')}, {count(levels.count('warning'), 'warning')}.")

@@ -1,0 +1,196 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from dask_hpa import names
+from dask_hpa.sandbox import manifests
+from tests.e2e.support import wait_for
+from tests.e2e.support.commands import Commands, namespace_user, never_scheduled, plain_workers
+
+
+@pytest.fixture
+def cli(sandbox, adapter, namespace):
+    return Commands(sandbox.kubeconfig, namespace)
+
+
+@pytest.fixture
+def cluster(sandbox, namespace):
+    """A scheduler and two groups whose pods stay pending."""
+    objects = [*manifests.scheduler(probe=False), *plain_workers(), *plain_workers("gpu", replicas=0)]
+    sandbox.apply(never_scheduled(objects), namespace)
+
+
+def state(sandbox, namespace):
+    """What users own of each object, without what controllers write."""
+    return {
+        (resource, thing["metadata"]["name"]): (
+            thing.get("spec"),
+            thing["metadata"].get("labels") or {},
+            {key: value for key, value in thing["metadata"].get("annotations", {}).items() if "hpa/" in key},
+        )
+        for resource in ("deployments", "hpa", "configmaps")
+        for thing in sandbox.items(resource, namespace)
+        if thing["metadata"]["name"] != "kube-root-ca.crt"
+    }
+
+
+def changes(plan):
+    return [f"{change['verb']} {change['kind']} {change['name']}" for change in plan["changes"]]
+
+
+def test_an_editor_of_one_namespace_attaches_two_groups_and_detaches_them(
+    sandbox, adapter, namespace, cluster
+):
+    cli = Commands(namespace_user(sandbox, namespace, "edit"), namespace)
+    before = state(sandbox, namespace)
+    first = "attach deployment/workers --min 1 --max 8 --scale-down-window 60 --probe"
+    assert "+      maxSurge: 0" in cli.ok(first)
+    assert state(sandbox, namespace) == before
+
+    assert "Made 4 changes" in cli.ok(f"{first} --apply")
+    assert "Nothing to change" in cli.ok(f"{first} --apply")
+    assert "Nothing to change" in cli.ok("attach workers")
+    second = cli.json("attach deployment/gpu --min 2 --max 2 --probe --via external --apply")
+    assert changes(second) == ["update Deployment gpu", "create HorizontalPodAutoscaler gpu"]
+    assert sandbox.get("deployment", "gpu", namespace)["spec"]["replicas"] == 2
+    assert changes(cli.json("attach workers --max 9 --apply")) == ["update HorizontalPodAutoscaler workers"]
+    hpa = sandbox.get("hpa", "workers", namespace)["spec"]
+    assert (hpa["maxReplicas"], hpa["behavior"]["scaleDown"]["stabilizationWindowSeconds"]) == (9, 60)
+
+    left = cli.json("detach gpu --replicas 0 --apply")
+    assert changes(left) == ["delete HorizontalPodAutoscaler gpu", "update Deployment gpu"]
+    cli.ok("detach workers --replicas 1 --apply")
+    assert state(sandbox, namespace) == before
+    assert "Nothing to change" in cli.ok("detach workers --apply")
+
+
+def test_a_viewer_sees_the_plan_and_cannot_make_half_of_it(sandbox, adapter, namespace, cluster):
+    cli = Commands(namespace_user(sandbox, namespace, "view"), namespace)
+    sandbox.kubectl("create", "role", "maps", "-n", namespace, "--verb=create", "--resource=configmaps")
+    sandbox.kubectl(
+        "create", "rolebinding", "maps", "-n", namespace, "--role=maps", f"--user=view-of-{namespace}"
+    )
+    before = state(sandbox, namespace)
+    assert "you may not update deployment/workers" in cli.ok("attach workers --max 2")
+    assert "nothing was changed" in cli.refused("attach workers --max 2 --apply")
+    assert state(sandbox, namespace) == before
+
+
+def test_a_target_that_something_else_drives_or_selects_is_refused(sandbox, namespace, cli, cluster):
+    (by_cpu,) = manifests.hpa()
+    del by_cpu["spec"]["metrics"]
+    (twin,) = never_scheduled(plain_workers("gpu", replicas=0))
+    twin["metadata"]["name"] = "twin"
+    sandbox.apply([by_cpu, twin], namespace)
+    before = state(sandbox, namespace)
+    assert "scales it by another metric" in cli.refused("attach workers --max 2 --apply --force")
+    assert "overlaps that of deployment/twin" in cli.refused("attach gpu --max 2 --apply --force")
+    assert "no Service typo" in cli.refused("attach workers --max 2 --scheduler typo --apply")
+    assert state(sandbox, namespace) == before
+
+
+def test_attach_outlasts_other_writers(sandbox, namespace, cli, cluster):
+    def scribble():
+        for serial in range(40):
+            sandbox.patch("deployment", "workers", namespace, {"metadata": {"labels": {"n": str(serial)}}})
+
+    with ThreadPoolExecutor() as pool:
+        writer = pool.submit(scribble)
+        cli.ok("attach workers --max 2 --apply")
+        writer.result()
+    labels = sandbox.get("deployment", "workers", namespace)["metadata"]["labels"]
+    assert labels == {"n": "39", names.SCHEDULER_LABEL: "scheduler"}
+
+
+def test_case_28_an_attached_group_wakes_from_zero_and_a_busy_one_is_not_restarted(
+    sandbox, adapter, namespace, cli, connect, journal
+):
+    own_preload = journal.folder / "mine.py"
+    own_preload.write_text("def dask_setup(scheduler):\n    scheduler.mine = True\n")
+    scheduler, service = manifests.scheduler(probe=False)
+    scheduler["spec"]["template"]["spec"]["containers"][0]["args"] += ["--preload", str(own_preload)]
+    scheduler["spec"]["replicas"] = 0
+    (gpu,) = plain_workers("gpu", replicas=0, resources={"GPU": 1})
+    hook = {"exec": {"command": ["touch", str(journal.folder / "own-hook")]}}
+    gpu["spec"]["template"]["spec"]["containers"][0]["lifecycle"] = {"preStop": hook}
+    sandbox.apply([scheduler, service, gpu], namespace)
+
+    cli.ok("attach deployment/gpu --min 0 --max 2 --probe --apply")
+    sandbox.patch("deployment", "scheduler", namespace, {"spec": {"replicas": 1}})
+    client = connect()
+    assert client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.mine)
+    task = journal.submit(client, "train", gate="go", resources={"GPU": 1})
+    pod = wait_for(lambda: journal.running().get("train"), "the task to start")
+    wait_for(lambda: adapter.decision(namespace, "gpu").counts.busy, "the adapter to see the task")
+
+    assert f"Restarts the workers: {pod} (work or data is on 1 pod" in cli.ok("attach gpu --grace 100")
+    assert "pass --force" in cli.refused("attach gpu --grace 100 --apply")
+    assert "the scheduler of deployment/scheduler (it has 1 task" in cli.refused("detach gpu --apply")
+    assert "No running pod restarts" in cli.ok("attach gpu --max 3 --apply")
+
+    cli.ok("attach gpu --grace 100 --apply --force")
+    wait_for((journal.folder / "own-hook").exists, "the user's own hook")
+    journal.open("go")
+    wait_for(lambda: not sandbox.find("pod", pod, namespace), "the old pod to drain")
+    assert task.result(timeout=60) == "train"
+    assert journal.reruns() == {}
+
+
+def test_a_scheduler_that_cannot_be_asked_counts_as_busy(sandbox, namespace, cli):
+    scheduler, service = manifests.scheduler(probe=False)
+    scheduler["spec"]["template"]["spec"]["containers"] = [
+        {"name": "scheduler", "image": manifests.IMAGE, "args": ["sleep", "600"]}
+    ]
+    sandbox.apply([scheduler, service, *plain_workers(replicas=0)], namespace)
+    wait_for(
+        lambda: [pod["status"]["phase"] for pod in sandbox.items("pods", namespace)] == ["Running"], "a pod"
+    )
+    assert "could not be asked" in cli.refused("attach workers --min 0 --max 2 --probe --apply")
+    assert sandbox.find("hpa", "workers", namespace) is None
+
+
+@pytest.fixture
+def keda_kinds(sandbox):
+    """KEDA's kinds, with no schema and no controller."""
+    version = {"name": "v1alpha1", "served": True, "storage": True}
+    version["schema"] = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    plurals = {"scaledobjects": "ScaledObject", "triggerauthentications": "TriggerAuthentication"}
+    for plural, kind in plurals.items():
+        spec = {"group": "keda.sh", "scope": "Namespaced", "names": {"plural": plural, "kind": kind}}
+        head = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition"}
+        sandbox.apply(
+            head | {"metadata": {"name": f"{plural}.keda.sh"}, "spec": spec | {"versions": [version]}}
+        )
+        wait_for(lambda plural=plural: sandbox.rest.answers(f"/apis/keda.sh/v1alpha1/{plural}"), plural)
+    wait_for(lambda: sandbox.rest.answers("/apis/keda.sh/v1alpha1"), "KEDA's discovery")
+    yield
+    sandbox.kubectl("delete", "crd", *(f"{plural}.keda.sh" for plural in plurals))
+
+
+def test_a_group_moves_to_keda_with_its_limits_and_back(sandbox, namespace, cli, cluster, keda_kinds):
+    cli.ok("attach gpu --min 0 --max 5 --scale-down-window 1m --apply")
+    plan = cli.json("attach gpu --via keda --adapter infra/adapter --apply")
+    assert changes(plan) == [
+        "update Deployment gpu",
+        "delete HorizontalPodAutoscaler gpu",
+        "create TriggerAuthentication gpu",
+        "create ScaledObject gpu",
+    ]
+    assert any("secret/dask-hpa-token" in note for note in plan["notes"])
+    assert names.SCALE_TO_ZERO not in sandbox.get("deployment", "gpu", namespace)["metadata"]["annotations"]
+    spec = sandbox.rest.call("GET", f"/apis/keda.sh/v1alpha1/namespaces/{namespace}/scaledobjects/gpu")[
+        "spec"
+    ]
+    assert (spec["minReplicaCount"], spec["maxReplicaCount"], spec["cooldownPeriod"]) == (0, 5, 60)
+    assert spec["triggers"][0]["metadata"]["url"].startswith("http://adapter.infra.svc:8080/")
+    assert "Nothing to change" in cli.ok("attach gpu")
+
+    assert changes(cli.json("attach gpu --via custom --apply")) == [
+        "update Deployment gpu",
+        "delete ScaledObject gpu",
+        "delete TriggerAuthentication gpu",
+        "create HorizontalPodAutoscaler gpu",
+    ]
+    assert (
+        sandbox.get("deployment", "gpu", namespace)["metadata"]["annotations"][names.SCALE_TO_ZERO] == "true"
+    )

@@ -1,0 +1,169 @@
+import copy
+import subprocess
+
+import dask.config
+import pytest
+
+from dask_hpa import names
+from dask_hpa.onboarding import Refusal, add_probe, attach_workers, detach_workers, has_probe, remove_probe
+from dask_hpa.onboarding.activity import work_on
+from dask_hpa.onboarding.objects import pod_spec_of
+from dask_hpa.onboarding.scheduler import PRELOAD, PRELOAD_ARGV
+from dask_hpa.workload import has_drain, read_settings, worker_container
+
+FLAG = f"--preload={names.PROBE_PATH}"
+
+
+def deployment(container, pod=None, **spec):
+    template = {"metadata": {"labels": {"app": "x"}}, "spec": {"containers": [{"name": "main", **container}]}}
+    template["spec"] |= pod or {}
+    spec |= {"selector": {"matchLabels": {"app": "x"}}, "template": template}
+    return {"kind": "Deployment", "metadata": {"name": "x"}, "spec": spec}
+
+
+def workers(pod=None, hook=None, **spec):
+    lifecycle = {"lifecycle": {"preStop": hook, "postStart": {"sleep": {"seconds": 1}}}} if hook else {}
+    return deployment({"args": ["dask", "worker"], **lifecycle}, pod, **spec)
+
+
+def hook_of(group):
+    return worker_container(pod_spec_of(group))["lifecycle"]["preStop"]["exec"]["command"]
+
+
+@pytest.mark.parametrize(
+    "before",
+    [
+        workers(),
+        workers({"terminationGracePeriodSeconds": 0, "volumes": [{"name": "data", "emptyDir": {}}]}),
+        workers(hook={"exec": {"command": ["sh", "-c", "echo 'bye' $HOME"]}}, strategy={"type": "Recreate"}),
+        workers(hook={"sleep": {"seconds": 5}}, strategy={"rollingUpdate": {"maxUnavailable": "0%"}}),
+    ],
+)
+def test_attach_twice_is_attach_once_and_detach_undoes_it(before):
+    untouched = copy.deepcopy(before)
+    after = attach_workers(before, "scheduler", scale_to_zero=True)
+    assert has_drain(pod_spec_of(after))
+    assert read_settings(after["metadata"]["annotations"]).scale_to_zero
+    assert after["spec"]["selector"] == before["spec"]["selector"]
+    assert after["spec"]["strategy"]["rollingUpdate"].get("maxUnavailable") not in (0, "0%")
+    assert attach_workers(after, "scheduler", scale_to_zero=True) == after
+    assert detach_workers(attach_workers(after, "other", grace=45)) == before == untouched
+
+
+def test_detach_keeps_what_the_user_changed_since():
+    def edited(group):
+        container = worker_container(pod_spec_of(group))
+        container["env"] = [*container.get("env", []), {"name": "MINE", "value": "1"}]
+        container["image"] = "new"
+        return group
+
+    assert detach_workers(edited(attach_workers(workers(), "scheduler"))) == edited(workers())
+
+
+def test_the_grace_is_raised_once_and_then_kept():
+    assert hook_of(attach_workers(workers({"terminationGracePeriodSeconds": 30}), "s"))[-1] == "600"
+    assert hook_of(attach_workers(workers({"terminationGracePeriodSeconds": 900}), "s"))[-1] == "900"
+    assert hook_of(attach_workers(attach_workers(workers(), "s", grace=45), "s"))[-1] == "45"
+
+
+def test_the_drain_runs_after_a_failing_hook_with_the_time_that_is_left(tmp_path):
+    (tmp_path / "python").write_text('#!/bin/sh\necho "$@"')
+    (tmp_path / "python").chmod(0o755)
+    own = ["sh", "-c", 'echo "$0"; sleep 1; exit 3', "it's $(mine); *"]
+    command = hook_of(attach_workers(workers(hook={"exec": {"command": own}}), "s"))
+    done = subprocess.run(command, env={"PATH": f"{tmp_path}:/usr/bin:/bin"}, capture_output=True, text=True)
+    mine, drain = done.stdout.splitlines()
+    assert mine == own[-1]
+    assert drain.split()[:2] == [names.DRAIN_PATH, "--grace"]
+    assert 500 < int(drain.split()[2]) < 600
+
+
+@pytest.mark.parametrize(
+    ("group", "cure"),
+    [
+        (workers(hook={"httpGet": {"port": 80}}), "rewrite it as an exec command"),
+        (workers({"volumes": [{"name": "dask-hpa-scripts", "emptyDir": {}}]}), "rename it"),
+        (
+            workers() | {"metadata": {"name": "x", "annotations": {names.ATTACHED: '{"version":2}'}}},
+            "upgrade",
+        ),
+    ],
+)
+def test_what_cannot_be_kept_is_refused(group, cure):
+    with pytest.raises(Refusal, match=f"deployment/x: .*{cure}"):
+        attach_workers(group, "scheduler")
+
+
+def probed(container):
+    before = deployment(container)
+    after = add_probe(before)
+    assert has_probe(pod_spec_of(after))
+    assert not has_probe(pod_spec_of(before))
+    assert add_probe(after) == after
+    assert remove_probe(after) == before
+    return pod_spec_of(after)["containers"][0]
+
+
+@pytest.mark.parametrize(
+    ("own", "kept"),
+    [(None, []), ("", []), ("/a.py", ["/a.py"]), ("['a', 'b']", ["a", "b"]), ("import os", ["import os"])],
+)
+def test_the_probe_joins_the_preload_variable(own, kept):
+    env = {} if own is None else {"env": [{"name": PRELOAD, "value": own}]}
+    container = probed({"args": ["dask", "scheduler"], **env})
+    read = dask.config.collect_env({PRELOAD: container["env"][0]["value"]})["distributed"]["scheduler"][
+        "preload"
+    ]
+    assert ([read] if isinstance(read, str) else read) == [*kept, names.PROBE_PATH]
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (["dask", "scheduler", "--preload", "a"], ["dask", "scheduler", FLAG, "--preload", "a"]),
+        (["--port", "1", "--preload=a"], ["--port", "1", FLAG, "--preload=a"]),
+        (
+            ["sh", "-c", "echo dask scheduler $$; exec dask-scheduler --preload a | tee log"],
+            ["sh", "-c", f"echo dask scheduler $$; exec dask-scheduler {FLAG} --preload a | tee log"],
+        ),
+    ],
+)
+def test_the_probe_joins_a_preload_flag_since_that_would_drop_the_variable(before, after):
+    container = probed({"args": before})
+    assert container["args"] == after
+    assert "env" not in container
+
+
+def test_a_probe_in_the_variable_does_not_count_beside_a_flag():
+    env = [{"name": PRELOAD, "value": names.PROBE_PATH}]
+    assert not has_probe(pod_spec_of(deployment({"args": ["dask-scheduler", "--preload=a"], "env": env})))
+
+
+def test_each_preload_keeps_its_own_arguments():
+    env = [{"name": PRELOAD, "value": "['a']"}, {"name": PRELOAD_ARGV, "value": "[['-x']]"}]
+    assert probed({"args": ["dask-scheduler"], "env": env})["env"][1]["value"] == '[["-x"], []]'
+
+
+def test_preloads_that_cannot_be_read_are_not_replaced():
+    env = [{"name": PRELOAD, "valueFrom": {"configMapKeyRef": {"name": "a", "key": "b"}}}]
+    with pytest.raises(Refusal, match="give it a literal value"):
+        add_probe(deployment({"args": ["dask-scheduler"], "env": env}))
+
+
+async def test_only_the_pods_that_hold_a_real_schedulers_work_are_busy():
+    from distributed import Client, Scheduler, Worker
+
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    async with (
+        Scheduler(**local) as scheduler,
+        Worker(scheduler.address, name="full-0", **local) as full,
+        Worker(scheduler.address, name="empty", **local),
+        Client(scheduler.address, asynchronous=True) as client,
+    ):
+        held = await client.scatter(1, workers=["full-0"])
+        await full.heartbeat()
+        identity = scheduler.identity()
+        del held
+    assert work_on(identity, [{"metadata": {"name": "full"}}]) == "they run or hold 1 task"
+    assert work_on(identity, [{"metadata": {"name": "empty"}}]) == ""
+    assert "can't tell" in work_on(identity, [{"metadata": {"name": "stranger"}}])

@@ -1,0 +1,116 @@
+"""`attach -f`, up to the files that it writes. The end-to-end tests build and apply them."""
+
+import json
+import re
+
+import pytest
+import yaml
+from click.testing import CliRunner
+
+from dask_hpa.cli import main
+from dask_hpa.sandbox import manifests
+
+OBJECTS = [*manifests.scheduler(probe=False), *manifests.workers(labelled=False, drain=False)]
+YAML = yaml.safe_dump_all(OBJECTS)
+LIST = {"apiVersion": "v1", "kind": "List", "items": OBJECTS}
+
+
+def attach(folder, content, *flags):
+    arguments = ["attach", "-f", "-", "--output-dir", str(folder), "--max", "4", *flags]
+    return CliRunner().invoke(main, arguments, input=content, catch_exceptions=False)
+
+
+def written(folder, content, *flags):
+    result = attach(folder, content, "--probe", *flags)
+    assert result.exit_code == 0, result.output
+    return {file.name: yaml.safe_load(file.read_text()) for file in folder.iterdir()}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        yaml.safe_dump(LIST),
+        json.dumps(LIST, indent="\t"),
+        json.dumps(OBJECTS),
+        "\n".join(map(json.dumps, OBJECTS)),
+        b"\xef\xbb\xbf" + YAML.replace("\n", "\r\n").encode(),
+        YAML.encode("utf-16"),
+        "\ufeff" + YAML.replace("---\n", "\ufeff---\n"),
+        "Pulled: chart:1\nDigest: sha256:0\n---\n# Source: empty.yaml\n---\n" + YAML + "---\n",
+        YAML + "---\nkind: CustomResourceDefinition\nenum:\n- =\n- 2026-13-45\n",
+    ],
+    ids=["list", "json", "array", "lines", "windows", "utf-16", "joined", "helm", "odd-scalars"],
+)
+def test_every_form_of_the_same_manifests_gives_the_same_component(tmp_path, content):
+    assert written(tmp_path / "variant", content) == written(tmp_path / "plain", YAML)
+
+
+def test_labels_shared_by_an_alias_do_not_put_ours_in_the_selector(tmp_path):
+    (group,) = manifests.workers(labelled=False, drain=False)
+    group["spec"]["selector"]["matchLabels"] = group["spec"]["template"]["metadata"]["labels"]
+    text = yaml.safe_dump_all([*OBJECTS[:2], group])
+    assert "*id001" in text
+    assert "selector" not in written(tmp_path, text)["patch-deployment-workers.yaml"]["spec"]
+
+
+def twin():
+    (other,) = manifests.workers(labelled=False, drain=False)
+    other["metadata"]["name"] = "gpu"
+    return yaml.safe_dump_all([*OBJECTS, other])
+
+
+BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12))
+
+
+@pytest.mark.parametrize(
+    ("content", "flags", "said"),
+    [
+        (twin(), ["deployment/gpu"], "overlaps that of deployment/workers.* one release for each group"),
+        (twin(), [], "say which of workers, gpu"),
+        (YAML, ["deployment/nope"], "no Deployment nope in standard input; it has scheduler, workers"),
+        (YAML, ["deployment/scheduler", "--scheduler=scheduler"], "it runs a Dask scheduler"),
+        (YAML, ["statefulset/workers"], "only a Deployment"),
+        (YAML, ["--min=5"], "--max must be at least"),
+        (YAML, ["--via=keda"], "pass -n"),
+        (YAML, ["--scheduler=a,b=c"], "the name of a Service"),
+        (YAML, ["--scale-down-window=2h"], "from 0 to 3600"),
+        (YAML + "---\n" + YAML, [], "twice"),
+        (yaml.safe_dump_all([*OBJECTS, *manifests.hpa()]), [], "has an autoscaler already"),
+        (YAML.replace("name: workers", "name: ../x"), [], "not a valid name"),
+        (YAML.replace("replicas: 1", "replicas: many"), [], r"not a valid Deployment.*spec.replicas"),
+        (YAML.replace("annotations: {}", "annotations: {dask-hpa/memory: 4}"), [], "dask-hpa/memory is"),
+        ("a: 1\nb: {{ .Values.b }}\n", [], "line 2.*helm template"),
+        (b"# caf\xe9\n" + YAML.encode(), [], "line 1: this is not UTF-8"),
+        ("worker: {replicas: 3}", [], "no Kubernetes object"),
+        ("", [], "holds no Deployment"),
+        ("[" * 5000, [], "nested too deeply"),
+        (BOMB, [], "expands too far"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 40 else "",
+)
+def test_bad_input_is_refused_with_its_cause_and_writes_nothing(tmp_path, content, flags, said):
+    result = attach(tmp_path / "out", content, *flags)
+    assert result.exit_code != 0
+    assert re.search(said, result.output), result.output
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_kustomization_of_the_users_is_never_overwritten(tmp_path):
+    (tmp_path / "kustomization.yaml").write_text("resources: []\n")
+    assert "not written by attach" in attach(tmp_path, YAML).output
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["resources: []\n"]
+
+
+def test_moving_to_keda_drops_the_hpa_and_leaves_zero_to_keda(tmp_path):
+    written(tmp_path, YAML)
+    files = written(tmp_path, YAML, "--via=keda", "-n", "team", "--min=0")
+    assert files["kustomization.yaml"]["resources"] == [
+        "configmap-dask-hpa-scripts.yaml",
+        "scaledobject-workers.yaml",
+        "triggerauthentication-workers.yaml",
+    ]
+    spec = files["scaledobject-workers.yaml"]["spec"]
+    assert spec["minReplicaCount"] == 0
+    assert "dask-hpa/scale-to-zero" not in files["patch-deployment-workers.yaml"]["metadata"]["annotations"]
+    url = "http://dask-hpa.dask-hpa.svc:8080/keda/v1/namespaces/team/groups/workers"
+    assert spec["triggers"][0]["metadata"]["url"] == url
