@@ -150,7 +150,7 @@ def test_case_12_every_process_leaves_and_no_nanny_brings_one_back(cluster, jobs
 
     hook = pod.drain()
     pod.stopped_taking_tasks()
-    wait_until(lambda: pod.log.count("'allow_restarts'") == 2)
+    wait_until(lambda: "'allow_restarts'" in pod.log)
     os.kill(pid, signal.SIGKILL)
     wait_until(lambda: crashing not in cluster.statuses())
     jobs.close()

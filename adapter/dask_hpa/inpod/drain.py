@@ -283,7 +283,8 @@ class Worker:
         self.rpc = drain.connect(listener.address(scheme))
         self.address = address  # As the scheduler knows it. Set only when certain.
         self.name: str | None = None
-        self.nanny: Any = None
+        self.nanny_address: str | None = None
+        self.nanny: Any = None  # Set once it has been told not to restart the worker.
         self.answered = time.monotonic()
         self.settled = False  # It is steered, and no nanny will replace it.
         self.in_shuffle = False  # The scheduler's word, which comes before the worker gets its first shard.
@@ -303,7 +304,7 @@ class Worker:
             self.address = None
             self.task.cancel()
             return
-        self.name = facts["name"]
+        self.name, self.nanny_address = facts["name"], facts["nanny"]
         self.drain.use_scheduler(facts["scheduler"])
         while True:
             in_time = time.monotonic() < self.drain.cutoff
@@ -311,18 +312,19 @@ class Worker:
                 keep_working=self.in_shuffle and in_time, mind_shuffles=in_time
             )
             self.answered = time.monotonic()
-            if not self.settled and facts["nanny"]:
-                await self.forbid_restarts(facts["nanny"])
+            await self.forbid_restarts()
             self.settled = True
             await asyncio.sleep(self.drain.poll_period() / 2)
 
-    async def forbid_restarts(self, nanny: str) -> None:
-        scheme, _, port = split_address(nanny)
+    async def forbid_restarts(self) -> None:
+        """A nanny replaces a worker that crashes, and one that hears of its removal by heartbeat."""
+        scheme, _, port = split_address(self.nanny_address or "")
         listener = self.drain.pod.listeners.get(port)
-        if listener:
-            self.nanny = self.drain.connect(listener.address(scheme))
-            count = await asyncio.wait_for(run_remotely(self.nanny.run, allow_restarts, allowed=False), 10)
+        if listener and self.nanny is None:
+            nanny = self.drain.connect(listener.address(scheme))
+            count = await asyncio.wait_for(run_remotely(nanny.run, allow_restarts, allowed=False), 10)
             self.drain.nannies[listener.pid] = max(count, self.drain.nannies.get(listener.pid, 1))
+            self.nanny = nanny
 
     async def resume(self) -> None:
         self.stop()
@@ -408,7 +410,11 @@ class Worker:
         if exposed:
             self.stranded_since = stranded_since or time.monotonic()
             return "another worker to take its data"
-        if await self.ask_about_shuffle() or not (self.settled or mute):
+        if not (self.settled or mute):
+            return ""
+        with suppress(Exception):  # A mute worker's nanny has not been told yet, and may be mute too.
+            await self.forbid_restarts()
+        if await self.ask_about_shuffle():
             return ""
         return None if await self.retire(remove=True) else ""
 
@@ -533,6 +539,7 @@ class Drain:
             listener = listeners.get(port)
             if listener and listener.pid in verified and host == listener.reachable_host:
                 self.adopt(listener, scheme, address)
+                self.workers[listener].nanny_address = info["nanny"]
             elif all(service in listeners for service in info["services"].values()):
                 likely += [(listeners.get(candidate), scheme) for candidate in (port, *declared)]
         for listener, scheme in likely:
