@@ -102,13 +102,9 @@ class Pod(Child):
         self.address = self.addresses[0]
         return self
 
-    def drain(self, *flags, grace=600, elapsed=0, python=(sys.executable,), env=None):
-        """Run the hook. `elapsed` winds its clock on, so that a test need not sit out a grace period."""
-        env = {**self.env, **(env or {})}
-        if elapsed:
-            env["DASK_HPA_DRAIN_BEGAN"] = str(time.monotonic() - elapsed)
+    def drain(self, *flags, grace=600, python=(sys.executable,)):
         log = self.cluster.folder / f"drain-{next(serial)}.log"
-        hook = Child([*python, str(DRAIN), "--grace", str(grace), *flags], env, log)
+        hook = Child([*python, str(DRAIN), "--grace", str(grace), *flags], self.env, log)
         self.cluster.children.append(hook)
         return hook
 

@@ -9,6 +9,7 @@ import pytest
 
 from tests.dask.pods import ALL_TESTS, Cluster, Jobs, results, slow, wait_until
 
+OUT_OF_TIME = ("--reserve", "600")  # All of the grace period is its last moment.
 STALL = 35 if ALL_TESTS else 3  # Dask gives up on a connection after 30 s.
 
 
@@ -67,7 +68,7 @@ def test_case_07_scattered_data_outlives_a_task_that_overruns_the_notice(cluster
     value = cluster.scatter("scattered", pod)
     overrunning = jobs.running("overrunning", pod.address)
 
-    hook = pod.drain(grace=600, elapsed=582)
+    hook = pod.drain(*OUT_OF_TIME)
     assert hook.wait() == 1
     assert "out of time" in pod.log
     assert cluster.holders(value) == {cluster.stayer.address}
@@ -98,7 +99,7 @@ def test_case_09_four_removals_do_not_kill_the_task_that_they_interrupt(cluster,
         wait_until(lambda n=round_number: len(jobs.starts) == n)
         [victim] = [pod for pod in pods if cluster.assigned(pod)]
         pods.remove(victim)
-        assert victim.drain(elapsed=585).wait() == 1
+        assert victim.drain(*OUT_OF_TIME).wait() == 1
         victim.signal(signal.SIGTERM)
 
     assert cluster.suspicion() == 0

@@ -291,6 +291,8 @@ class Worker:
         self.report: dict[str, Any] = {"shuffling": False, "actors": []}
         self.waiting_for = "an answer"
         self.stranded_since: float | None = None
+        self.cut_short = False
+        self.being_removed = False  # Its socket may close before the scheduler's reply arrives.
         self.steering = asyncio.ensure_future(drain.persist(self.steer))
         self.task = asyncio.ensure_future(self.leave())
 
@@ -333,17 +335,16 @@ class Worker:
         if self.nanny:
             await run_remotely(self.nanny.run, allow_restarts, allowed=True)
 
-    async def leave(self) -> bool:
-        """Returns whether the worker left with nothing cut short."""
+    async def leave(self) -> None:
         try:
             with suppress(asyncio.TimeoutError):
                 patience = self.drain.cutoff - time.monotonic()
                 if await asyncio.wait_for(self.drain.persist(self.leave_when_ready), patience):
-                    return True
+                    return
+            self.cut_short = True
             log.warning("%s: out of time while waiting for %s", self.address or self.name, self.waiting_for)
             if await self.identify():
                 await self.leave_now()
-            return False
         finally:
             self.steering.cancel()
 
@@ -439,9 +440,12 @@ class Worker:
         return self.in_shuffle
 
     async def retire(self, remove: bool) -> bool:
-        reply = await self.drain.scheduler.retire_workers(
-            workers=[self.address], remove=remove, close_workers=remove
-        )
+        self.being_removed = remove
+        try:
+            call = self.drain.scheduler.retire_workers
+            reply = await call(workers=[self.address], remove=remove, close_workers=remove)
+        finally:
+            self.being_removed = False
         if remove and reply:
             log.info("%s: retired", self.address)
         return bool(reply)
@@ -464,10 +468,9 @@ class Worker:
         planned = (
             "expected" if "expected" in inspect.signature(Scheduler.remove_worker).parameters else "safe"
         )
-        await self.drain.scheduler.unregister(
-            address=self.address, stimulus_id="dask-hpa-drain", **{planned: True}
-        )
-        log.warning("%s: removed; its actors and any data that no other worker took are lost", self.address)
+        log.warning("%s: leaving anyway; actors and data that no other worker took are lost", self.address)
+        unregister = self.drain.scheduler.unregister
+        await unregister(address=self.address, stimulus_id="dask-hpa-drain", **{planned: True})
 
 
 # The pod
@@ -479,7 +482,8 @@ class Drain:
 
         self.options, self.pod, self.began = options, pod, began
         self.deadline = began + options.grace
-        self.cutoff = self.deadline - min(max(options.grace / 6, 4), 15, options.grace / 2)
+        usual_reserve = min(max(options.grace / 6, 4), 15, options.grace / 2)
+        self.cutoff = self.deadline - (usual_reserve if options.reserve is None else options.reserve)
         files = {
             field: getattr(options, field) or (pod.launcher and pod.launcher.option(flag))
             for flag, field in TLS_FLAGS.items()
@@ -579,7 +583,7 @@ class Drain:
         for worker in self.workers.values():
             closed = self.pod.listeners.get(worker.listener.port) != worker.listener
             mistaken = worker.name is None and worker.address is None and worker.listener.pid in known
-            if closed or mistaken:
+            if (closed and not worker.being_removed) or mistaken:
                 worker.stop()
         return [w for w in self.workers.values() if not w.task.done()]
 
@@ -623,8 +627,7 @@ class Drain:
             return False
         if not any(w.address for w in self.workers.values()):
             log.info("no worker of this pod is connected to the scheduler")
-        ended = [w.task for w in self.workers.values() if not w.task.cancelled()]
-        return all(not task.exception() and task.result() for task in ended)
+        return not any(w.cut_short for w in self.workers.values())
 
 
 def seconds(text: str) -> float:
@@ -644,6 +647,7 @@ def parse_options() -> argparse.Namespace:
         default=600,
         help="wait for a worker to take the data (default: 600)",
     )
+    add("--reserve", type=seconds, help="time kept for the last copy (default: grace / 6, from 4 to 15)")
     add("--startup", type=seconds, default=60, help="age up to which a worker may still join (default: 60)")
     add("--scheduler", help="the scheduler's address (default: the worker's)")
     for flag, field in TLS_FLAGS.items():
