@@ -48,7 +48,8 @@ test-dask-%: | $(UV)
 	$(UV) venv --quiet --allow-existing --python $(BIN)/python $(VENV)-dask-$*
 	$(UV) pip install --quiet --compile-bytecode --upgrade --python $(VENV)-dask-$*/bin/python --editable . \
 		pytest pytest-asyncio pytest-timeout \
-		$(if $(filter newest,$*),distributed 'dask[dataframe]',distributed==$* 'dask[dataframe]==$*' 'numpy<2' 'pandas<2.2' 'pyarrow<17' setuptools)
+		$(if $(filter newest,$*),distributed 'dask[dataframe]',distributed==$* 'dask[dataframe]==$*' 'numpy<2' setuptools) \
+		$(if $(filter 2023.%,$*),'pandas<2' 'pyarrow<13') $(if $(filter 2024.%,$*),'pandas<2.2' 'pyarrow<17')
 	DASK_HPA_ALL_TESTS=1 $(VENV)-dask-$*/bin/pytest $(or $(ARGS),tests/dask)
 
 .PHONY: manifests test-kind
@@ -64,3 +65,10 @@ test-kind: $(VENV)/.dev
 .PHONY: test-platforms
 test-platforms: $(VENV)/.dev
 	$(BIN)/pytest tests/platforms $(ARGS)
+
+.PHONY: dashboard plot
+dashboard: $(VENV)/.dev
+	$(BIN)/python grafana/dashboard.py
+
+plot: $(VENV)/.dev
+	$(BIN)/python docs/plot_run.py $(ARGS)

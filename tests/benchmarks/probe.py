@@ -27,7 +27,7 @@ from distributed.scheduler import heartbeat_interval
 from distributed.versions import get_versions
 
 from dask_hpa.inpod import probe
-from dask_hpa.scrape import Scraper, Target, open_session
+from dask_hpa.scrape import ScrapeError, Scraper, Target, open_session
 from dask_hpa.scrape.probe_reply import parse_reply
 
 LOADS = ("queued", "no-worker", "assigned")
@@ -132,7 +132,11 @@ async def drive(address, port, load, tasks, count):
     async def poll(session):
         scraper = Scraper(session, Target("127.0.0.1", port))
         while True:
-            reading = await scraper.read()
+            try:
+                reading = await scraper.read()
+            except ScrapeError as error:  # A starved scheduler is slow whatever the probe does.
+                assert error.kind in ("timeout", "stale"), error
+                continue
             assert len(reading.workers) == count
             assert sum(kind.unstarted for kind in reading.kinds) > tasks / 2
             await asyncio.sleep(1)
@@ -229,7 +233,7 @@ async def measure(load, tasks, workers, seconds):
                 time.monotonic() - wall,
                 total - len(ledger.tally_of),
             )
-            assert driver.returncode is None and done, "the load did not run"
+            assert driver.returncode is None and done and meter.timers, "the load did not run"
             task_cpu = submit_cpu + (cpu - meter.timers - meter.hook) / done
             hook = submit_hook + meter.hook / done
             result = {"block": meter.longest, "timers": meter.timers / wall, "hook": hook / task_cpu}

@@ -90,7 +90,9 @@ class Cluster(AsyncExitStack):
             dashboard_address="127.0.0.1:0",
             memory_limit=MEMORY,
         )
-        return await self.enter_async_context(worker)
+        await self.enter_async_context(worker)
+        await until(lambda: self.scheduler.workers[worker.address] in self.scheduler.running)
+        return worker
 
     async def read(self):
         return await self.scraper.read()

@@ -4,7 +4,6 @@ import asyncio
 import inspect
 import sys
 
-import dask
 import pytest
 from distributed import wait
 
@@ -168,28 +167,28 @@ async def test_case_10_a_shuffle_shows_its_workers_and_pins_its_outputs(probed):
     method = (
         "shuffle_method" if "shuffle_method" in inspect.signature(frame.shuffle).parameters else "shuffle"
     )
-    shuffled = frame.shuffle("x", **{method: "p2p"}).to_delayed()
+    shuffled = frame.shuffle("x", **{method: "p2p"})
     # The first output to arrive holds the only thread, so the others have to wait.
-    futures = probed.client.compute(
-        [dask.delayed(hold_frame)(part) for part in shuffled], optimize_graph=False
+    future = probed.client.compute(
+        shuffled.map_partitions(hold_frame, meta=frame._meta), optimize_graph=False
     )
-    await until(lambda: starts and probed.scheduler.workers[worker.address].executing)
+    state = probed.scheduler.workers[worker.address]
+    await until(lambda: future.done() or any("hold" in str(task.key) for task in state.executing))
 
     reading = await probed.read()
 
-    outputs = [
-        task for task in probed.scheduler.workers[worker.address].processing if "hold" not in str(task.key)
-    ]
+    outputs = [task for task in state.processing if "p2p" in str(task.key)]
     assert named(reading, "a").shuffle
     assert named(reading, "a").pinned == len(outputs) > 0
     gates["end"].set()
-    assert sum(await probed.client.gather(futures)) == 80
-    await probed.client.cancel(futures)
+    assert len(await future) == 80
+    await future.cancel()
     await probed.reading(lambda r: not named(r, "a").shuffle)
 
 
 def hold_frame(frame):
-    return held(len(frame))
+    held(len(frame))
+    return frame
 
 
 async def test_a_large_cluster_shows_one_rare_task_and_its_count_never_drifts(probed, monkeypatch):

@@ -24,7 +24,7 @@ async def test_case_24_stock_routes_give_demand_and_each_workers_state(stock, mo
     assert (await stock.get("/api/v1/adaptive_target"))[0] == 404
     await stock.worker("a <b> & c", threads=2, SSD=1)
     data = await stock.client.scatter(b"x" * 100_000)
-    futures = stock.client.map(held, range(20)) + stock.client.map(held, "abc", resources={"GPU": 1})
+    futures = stock.client.map(held, range(20)) + stock.client.map(held, range(30, 33), resources={"GPU": 1})
     await stock.runnable(len(futures))
     await until(lambda: any(w.metrics["managed_bytes"] for w in stock.scheduler.workers.values()))
 
