@@ -25,18 +25,18 @@ BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10)
 _Read = Callable[[Decision, float], float | None]
 
 
-def _known(read: Callable[[Decision], float]) -> _Read:
+def _known(read: Callable[[Decision], float | None]) -> _Read:
     """Without a reading the series is absent, since a zero would be a lie."""
-    return lambda d, now: None if d.wanted is None else read(d)
+    return lambda d, now: None if d.wanted is None or now > d.expires else read(d)
 
 
-def _judged(read: Callable[[Decision], float]) -> _Read:
+def _judged(read: Callable[[Decision], float | None]) -> _Read:
     """Pods may be judged where the work can't be sized."""
-    return lambda d, now: None if d.wanted is None and not d.pods else read(d)
+    return lambda d, now: None if (d.wanted is None and not d.pods) or now > d.expires else read(d)
 
 
 GROUP_GAUGES: dict[str, tuple[str, _Read]] = {
-    "wanted_pods": ("Pods that the work needs now.", lambda d, now: d.wanted),
+    "wanted_pods": ("Pods that the work needs now.", _known(lambda d: d.wanted)),
     "served_pods": (
         "The value given to the HPA: the wanted pods after holds.",
         lambda d, now: d.served if now <= d.expires else None,

@@ -65,10 +65,15 @@ def is_current(group: Decision, now: float) -> bool:
     return group.wanted is not None and now <= group.expires
 
 
+def is_judged(group: Decision, now: float) -> bool:
+    """Whether joined and busy pods are known, as they may be where the work can't be sized."""
+    return is_current(group, now) or (bool(group.pods) and now <= group.expires)
+
+
 def _why(group: Decision, now: float) -> tuple[str, Cause | None]:
     counts, wanted = group.counts, group.wanted if is_current(group, now) else None
-    present, state = (counts.ready, "ready") if wanted is None else (counts.joined, "joined")
-    if present < counts.requested and (cause := _first(group, _SHORTFALLS)):
+    present, state = (counts.joined, "joined") if is_judged(group, now) else (counts.ready, "ready")
+    if cause := _shortfall(group, present, wanted):
         others = "; others are starting" if _has(group, Cause.STARTING) else ""
         of = text.count(counts.requested, "pod")
         return f"{present:,} of {of} {state} because {_SHORTFALLS[cause]}{others}", cause
@@ -82,6 +87,19 @@ def _why(group: Decision, now: float) -> tuple[str, Cause | None]:
         cause = Cause.STARTING
     full = f"{size} ({', '.join(notes)}){rest}" if notes else size + rest
     return full if len(f"It has {full}.") <= WIDTH else size + rest, cause
+
+
+def _shortfall(group: Decision, present: int, wanted: int | None) -> Cause | None:
+    """The fault that keeps pods from working, if that is what limits the workers."""
+    requested, cause = group.counts.requested, _first(group, _SHORTFALLS)
+    if present >= requested:
+        return None
+    if wanted is None or group.sized_by or _first(group, _STANDSTILLS):
+        return cause
+    if present and present >= max(wanted, group.minimum or 0):  # The missing pods are not missed.
+        return None
+    stragglers = cause in (Cause.NEVER_JOINED, Cause.DROPPED) and 2 * present > requested
+    return None if stragglers and _has(group, Cause.AT_MAXIMUM) else cause
 
 
 def _why_requested(group: Decision, wanted: int | None, now: float) -> tuple[str, Cause | None]:

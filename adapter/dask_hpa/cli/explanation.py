@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import click
 
 from dask_hpa import text
-from dask_hpa.cli.answer import answer, is_current
+from dask_hpa.cli.answer import answer, is_current, is_judged
 from dask_hpa.cli.layout import WIDTH, table, wrap
 from dask_hpa.model.decision import Activity, Decision, PodVerdict, Reason, Tier
 
@@ -27,8 +27,9 @@ def explanation(group: Decision, now: float) -> list[str]:
             *_section("Also", _reasons(r for r in others if not r.cause.is_fault)),
         ],
         [
-            *_section("Group", wrap(_identity(group, now), BODY)),
-            *_section("Pods", wrap(_counts(group, current), BODY)),
+            *_section("Group", wrap(f"{group.namespace}/{group.name}", BODY)),
+            *_section("Reading", wrap(_reading(group, now), BODY)),
+            *_section("Pods", wrap(_counts(group, is_judged(group, now)), BODY)),
             *_section("Wanted", wrap(_wanted(group), BODY) if current else []),
             *_section("HPA", _hpa(group, now)),
         ],
@@ -52,23 +53,24 @@ def _reasons(reasons: Iterable[Reason]) -> Iterator[str]:
         yield from (f"  {line}" for line in rest)
 
 
-def _identity(group: Decision, now: float) -> str:
-    whose = f"{group.namespace}/{group.name}; Service {group.scheduler}"
+def _reading(group: Decision, now: float) -> str:
     if group.read_at is None:
-        return f"{whose} has never been read"
+        return f"none yet from Service {group.scheduler}"
     probe = "with the probe" if group.source == "probe" else "without the probe"
-    return f"{whose} was read {_ago(group.read_at, now)}, {probe}"
+    return f"{_ago(group.read_at, now)}, from Service {group.scheduler}, {probe}"
 
 
-def _counts(group: Decision, current: bool) -> str:
+def _counts(group: Decision, judged: bool) -> str:
     counts = group.counts
     known = f"{counts.requested:,} requested, {counts.ready:,} ready"
-    if not current:
+    if not judged:
         return f"{known}, {counts.draining:,} draining; wanted, joined and busy are unknown"
     return f"{known}, {counts.joined:,} joined, {counts.busy:,} busy, {counts.draining:,} draining"
 
 
 def _wanted(group: Decision) -> str:
+    if not group.wanted:
+        return "0: no tasks or results are charged to it"
     return (
         f"{group.wanted:,}, the largest of: {group.for_work:,} for tasks, {group.for_held:,} that can't be "
         f"removed, {group.for_data:,} for {text.size(group.data_bytes)} of results"
@@ -84,7 +86,7 @@ def _hpa(group: Decision, now: float) -> Iterator[str]:
         told = f"is told {group.served:,}"
     else:
         told = f"is told {group.served:,} rather than {group.wanted}, to hold the size"
-    yield from wrap(f"{group.hpa} {told}; the limits are {group.minimum} to {group.maximum}", BODY)
+    yield from wrap(f"hpa/{group.hpa} {told}; the limits are {group.minimum} to {group.maximum}", BODY)
     window = f"the scale-down window is {text.duration(group.window or 0)}"
     if group.window_ends is None:
         yield window

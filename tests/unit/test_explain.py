@@ -1,0 +1,229 @@
+"""The answer and its evidence, for decisions that the real policy made."""
+
+import click
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from msgspec.structs import replace
+from rich.cells import cell_len
+
+from dask_hpa.cli.answer import answer
+from dask_hpa.cli.explanation import explanation
+from dask_hpa.model.decision import Cause, Counts, Decision, Reason
+from dask_hpa.model.reading import Kind
+from tests.unit.world import (
+    GIB,
+    GPU,
+    START,
+    World,
+    group,
+    patched,
+    pending,
+    pod,
+    reading,
+    with_hpa,
+    worker,
+    workers,
+)
+
+
+def said(cpu, tasks=0, crew=None, *, kinds=None, after=1, **fields):
+    """The decision after two readings, with the annotator's writes between them."""
+    world, crew = World(), workers(cpu) if crew is None else crew
+    seen = reading(kinds or [Kind(unstarted=tasks, seconds=10)], crew, **fields)
+    marked = patched(cpu, world.see(cpu, seen))
+    return world.see(marked, seen, after), world.now
+
+
+def busy(cpu, waiting=0, **fields):
+    return said(cpu, waiting, workers(cpu, tasks=1, **fields))
+
+
+def holding(cpu, **fields):
+    return said(cpu, crew=workers(cpu, **fields))
+
+
+def with_one_more(extra, waiting=1, **fields):
+    cpu = group(pods=[pod("a"), *extra], **fields)
+    return said(
+        cpu, waiting, [worker(cpu, 0, tasks=1)], after=400 if extra and extra[0].name == "mute" else 1
+    )
+
+
+def silent(cpu):
+    world = World()
+    world.see(cpu, reading([], workers(cpu)))
+    return world.miss(cpu, after=40), world.now
+
+
+def outdated():
+    decision, now = busy(group(pods=2))
+    return decision, now + 100
+
+
+def dropped(pods=2, waiting=1, tasks=1, **fields):
+    world, cpu = World(), group(pods=pods, **fields)
+    world.see(cpu, reading([Kind()], workers(cpu, tasks=1)))
+    for _ in range(2):
+        decision = world.see(cpu, reading([Kind(unstarted=waiting)], workers(cpu, 1, tasks=tasks)), after=70)
+    return decision, world.now
+
+
+def unmarked():
+    world, cpu = World(), group(pods=3)
+    return world.see(cpu, reading([Kind()], [worker(cpu, 0, actors=1), *workers(cpu, 1)])), world.now
+
+
+HOMELESS = [Kind(GPU, unstarted=2)]
+NO_NODE = pending("b", scheduled=False, unschedulable="0/3 nodes are available")
+# fmt: off
+STATES = {
+    "2 pods because its tasks need 2": (None, busy(group(pods=2))),
+    "no pods because there are no tasks for it": (None, said(group(low=0))),
+    "no pods (1 still draining) because there are no tasks for it":
+        (None, said(group(pods=[pod("a", terminating=True)], low=0))),
+    "no pods; it needs 3 and has yet to be woken": (None, said(group(low=0), 3)),
+    "2 pods; it needs 7, and the HPA has yet to raise it to 5": (None, busy(group(pods=2, high=5), 5)),
+    "2 pods (1 joined) because its tasks need 2": ("PodsStarting", with_one_more([pending("b")])),
+    "2 pods because that is its maximum; it needs 7": ("AtMaximum", busy(group(pods=2, high=2), 5)),
+    "3 pods, above the maximum of 2, which the HPA has yet to enforce": (None, busy(group(pods=3, high=2))),
+    "2 pods, below the minimum of 3, which the HPA has yet to enforce": (None, said(group(pods=2, low=3))),
+    "2 pods because that is its minimum; there are no tasks for it":
+        ("AtMinimum", said(group(pods=2, low=2))),
+    "1 pod because that is its minimum; there are no tasks for it":
+        (None, holding(group(pods=1), keys=1, bytes=9)),
+    "2 pods because that is its minimum; its tasks need 1":
+        ("AtMinimum", said(with_hpa(group(pods=2, low=0), minimum=2), 1)),
+    "3 pods; it needs none, but the scale-down window has 59 s to run":
+        ("WaitingOutWindow", said(group(pods=3))),
+    "2 pods; it needs none, but the scale-down window has 59 s to run":
+        ("WaitingOutWindow", said(with_hpa(group(pods=2, low=0), minimum=2))),
+    "3 pods; it needs none, and has yet to be scaled down":
+        ("WaitingOutWindow", said(group(pods=3), after=70)),
+    "3 pods; it needs 1, but the pods to remove are not yet marked": ("MarkingVictims", unmarked()),
+    "2 pods because an actor holds each one": ("HeldByActor", holding(group(pods=2), actors=1, keys=1)),
+    "2 pods because a shuffle holds each one": ("HeldByShuffle", holding(group(pods=2), shuffle=True)),
+    "2 pods to hold 4 GiB of results": ("HeldByData", holding(group(pods=2), keys=1, bytes=2 * GIB)),
+    "2 pods because pods with work or data and no drain hook are kept":
+        ("NoDrain", holding(group(pods=2, has_drain=False), keys=1, bytes=9)),
+    "2 pods because more would join only after the work is done": (
+        "PodsWouldArriveLate",
+        said(group(pods=2, startup=120), kinds=[Kind(unstarted=40, seconds=1)]),
+    ),
+    "20 pods; it needs 21, but the HPA ignores so small a difference":
+        ("WithinTolerance", busy(with_hpa(group(pods=20), up_tolerance=0.1), 1)),
+    "2 pods; it needs 4, but the HPA is not scaling":
+        ("HPAInactive", busy(with_hpa(group(pods=2), active=False, message="no metric"), 2)),
+    "no pods because the waiting tasks fit no group": ("FitsNoGroup", said(group(low=0), kinds=HOMELESS)),
+    "1 of 3 pods joined because a quota blocks new pods":
+        ("BlockedByQuota", with_one_more([], 2, replicas=3, create_failure="exceeded quota")),
+    "1 of 2 pods joined because Kubernetes finds no node for new pods":
+        ("Unschedulable", with_one_more([NO_NODE])),
+    "1 of 3 pods joined because the image can't be pulled; others are starting":
+        ("ImagePull", with_one_more([pending("b", waiting="ErrImagePull"), pending("c")])),
+    "1 of 2 pods joined because a running pod never joined the scheduler":
+        ("PodNeverJoined", with_one_more([pod("mute")])),
+    "1 of 2 pods joined because the scheduler has dropped a running pod": ("PodDropped", dropped()),
+    "9 pods (8 joined) because that is its maximum; it needs 58": ("AtMaximum", dropped(9, 50, high=9)),
+    "9 pods (8 joined); it needs none, but the scale-down window has 8 min to run":
+        ("WaitingOutWindow", dropped(9, 0, 0, window=600)),
+    "2 pods because scaling is paused; it needs 5": ("Paused", busy(group(pods=2, paused=True), 3)),
+    "2 pods because it is only observed, not scaled; it needs none":
+        ("Observing", said(group(pods=2, observe=True, hpas=()))),
+    "2 pods because no HPA scales it": ("NoHPA", silent(group(pods=2, hpas=()))),
+    "no pods because it was set to 0, which an HPA never leaves": ("CannotWake", said(group())),
+    "2 pods because its scheduler can't be read, so the size is held":
+        ("StaleScheduler", silent(group(pods=2))),
+    "2 pods because a setting is wrong, so the size is held":
+        ("InvalidSetting", said(group(pods=2, problem="bad threads"))),
+    "1 pod because it can't be sized without the probe":
+        ("NeedsProbe", said(group(pods=1, resources=GPU), source="stock")),
+    "2 pods because dask-hpa has no recent reading, so the size is held": (None, outdated()),
+}
+# fmt: on
+
+
+def lines_of(decision, now):
+    return [click.unstyle(line) for line in explanation(decision, now)]
+
+
+@pytest.mark.parametrize("sentence", STATES)
+def test_the_first_line_answers_the_question(sentence):
+    cause, (decision, now) = STATES[sentence]
+    lines = lines_of(decision, now)
+    assert (lines[0], answer(decision, now).cause) == (f"cpu has {sentence}.", cause)
+    assert lines[2].startswith(f"Cause    {cause}: ") if cause else not lines[2].startswith("Cause")
+    assert max(map(len, lines)) <= 100
+
+
+def test_a_fault_that_does_not_bear_on_the_size_is_listed_and_not_blamed():
+    cpu = group(pods=2, high=2, has_drain=False)
+    decision, now = said(cpu, crew=workers(cpu, tasks=1), kinds=[Kind(unstarted=5), *HOMELESS])
+    assert decision.reasons[0].cause is Cause.FITS_NO_GROUP
+    first, _, cause, fault, *_ = lines_of(decision, now)
+    assert first == "cpu has 2 pods because that is its maximum; it needs 7."
+    assert cause.startswith("Cause    AtMaximum: ")
+    assert fault.startswith("Faults   FitsNoGroup: no group offers GPU=1")
+
+
+def test_the_evidence_has_the_arithmetic_the_window_the_removal_order_and_the_changes():
+    world, cpu = World(), group(pods=4, threads=2)
+    world.see(replace(cpu, replicas=1), reading([Kind(unstarted=8)]))
+    crew = [
+        worker(cpu, 0, actors=1),
+        worker(cpu, 1, tasks=2),
+        worker(cpu, 2, keys=1, bytes=GIB),
+        worker(cpu, 3),
+    ]
+    seen = reading([Kind(unstarted=5, seconds=1)], crew)
+    decision = world.see(patched(cpu, world.see(cpu, seen)), seen, after=20)
+    lines = [" ".join(line.split()) for line in lines_of(decision, world.now)]
+    assert "Wanted 2, the largest of: 2 for tasks, 1 that can't be removed, 1 for 1 GiB of results" in lines
+    assert "no resources 2 5 3 3 2 1.5" in lines
+    assert "the scale-down window is 60 s, and ends in 40 s if demand stays low" in lines
+    assert [line for line in lines if line.startswith("cpu-p")] == [
+        "cpu-p3 idle and empty - - -300",
+        "cpu-p2 idle, holds data - 1 GiB -200",
+        "cpu-p1 runs short tasks 2 - -100",
+        "cpu-p0 kept: hosts an actor - - 100",
+    ]
+    assert lines[-1] == "Changes 20 s ago, 1 to 4: the work needed 4 pods"
+
+
+def test_a_large_group_shows_both_ends_of_its_removal_order():
+    cpu = group(pods=500, high=500)
+    lines = lines_of(*said(cpu, crew=[worker(cpu, 0, actors=1), *workers(cpu, 1)]))
+    assert len(lines) < 40
+    assert any("(488 more in -o json)" in line for line in lines)
+    assert "hosts an actor" in lines[-1]
+
+
+def test_a_tenants_text_stays_text_and_fits():
+    hostile = "\x1b]0;title\x07[bold]\r\n\u202e" + "字" * 90
+    cpu = group("n" * 240, [replace(NO_NODE, name="p" * 63, unschedulable=hostile)], resources={hostile: 1})
+    lines = explanation(*said(cpu, crew=[], kinds=[Kind({hostile: 1}, unstarted=1)]))
+    plain = [click.unstyle(line) for line in lines]
+    assert plain[0] == "It has 0 of 1 pod joined because Kubernetes finds no node for new pods."
+    assert all(line.isprintable() and cell_len(line) <= 100 for line in plain)
+    assert r"\x1b]0;title\x07[bold]\r\n\u202e" in "".join(plain)
+
+
+sizes = st.sampled_from([0, 1, 2, 999])
+
+
+@settings(max_examples=300, deadline=None)
+@given(st.sets(st.sampled_from(Cause), max_size=3), st.builds(Counts, *[sizes] * 5), st.none() | sizes, sizes)
+def test_any_reasons_give_one_line(causes, counts, wanted, held):
+    decision = Decision(
+        **dict.fromkeys(("namespace", "name", "uid", "scheduler"), "x" * 20),
+        wanted=wanted,
+        served=wanted,
+        expires=START,
+        counts=counts,
+        for_held=held,
+        window_ends=START + 300,
+        reasons=tuple(Reason(cause, "why") for cause in causes),
+    )
+    found = answer(decision, START)
+    assert len(found.sentence) <= 100
+    assert found.cause in (None, *causes)

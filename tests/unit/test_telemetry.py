@@ -1,0 +1,105 @@
+"""The series, and the pages that describe them."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from msgspec.structs import replace
+from prometheus_client.parser import text_string_to_metric_families
+
+from dask_hpa import clock
+from dask_hpa.model.decision import Cause
+from dask_hpa.model.reading import Kind
+from dask_hpa.store import Store
+from dask_hpa.telemetry import Telemetry
+from tests.promtool import promtool
+from tests.unit.world import START, World, decide, group, workers
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def store(monkeypatch):
+    monkeypatch.setattr(clock, "now", lambda: START + 3)
+    cpu, filled = group(pods=2, high=2), Store()
+    filled.put(decide(cpu, [Kind(unstarted=3)], workers(cpu, tasks=1, keys=1, bytes=50)))
+    return filled
+
+
+@pytest.fixture
+def telemetry(store):
+    used = Telemetry(store)
+    used.request("custom", 200, 0.1)
+    used.kube_call("GET", 200, 0.1)
+    used.scrape_failed("timeout")
+    used.add("uid-cpu", "wakes")
+    return used
+
+
+def families(telemetry):
+    return list(text_string_to_metric_families(telemetry.render().decode()))
+
+
+def of_the_group(telemetry):
+    samples = (sample for family in families(telemetry) for sample in family.samples)
+    return {s.name.removeprefix("dask_hpa_"): s.value for s in samples if s.labels.get("group") == "cpu"}
+
+
+def test_a_groups_series_hold_its_decision(telemetry):
+    pods = {"wanted": 5, "served": 5, "requested": 2, "ready": 2, "joined": 2, "busy": 2, "min": 1, "max": 2}
+    rest = {"demand_slots": 5, "runnable_tasks": 5, "data_bytes": 100, "startup_seconds": 5}
+    rest |= {"reading_age_seconds": 2, "wakes_total": 1, "reason": 1}
+    nonzero = {name: value for name, value in of_the_group(telemetry).items() if value}
+    assert nonzero == {f"{name}_pods": value for name, value in pods.items()} | rest
+
+
+def test_what_is_unknown_is_absent(store, telemetry):
+    store.put(World().miss(group(pods=2)))
+    series = of_the_group(telemetry)
+    assert series["requested_pods"] == 2
+    assert not series.keys() & {"wanted_pods", "served_pods", "joined_pods", "busy_pods", "demand_slots"}
+
+
+def test_an_expired_decision_is_unknown_too(telemetry, monkeypatch):
+    monkeypatch.setattr(clock, "now", lambda: START + 100)
+    assert not of_the_group(telemetry).keys() & {"wanted_pods", "served_pods", "joined_pods"}
+
+
+def test_a_deleted_group_leaves_no_series_and_no_count_to_its_namesake(store, telemetry):
+    decision = store.get("ns", "cpu")
+    store.remove("ns", "cpu")
+    assert of_the_group(telemetry) == {}
+    store.put(replace(decision, uid="another"))
+    assert of_the_group(telemetry)["wakes_total"] == 0
+
+
+def test_promtool_accepts_the_series(telemetry):
+    done = subprocess.run([promtool(), "check", "metrics"], input=telemetry.render(), capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_the_reference_lists_every_series_with_its_type_and_labels(telemetry):
+    served = {}
+    for family in families(telemetry):
+        if family.name.startswith("dask_hpa_"):
+            labels = set(family.samples[0].labels) - {"le", "namespace", "scheduler", "group"}
+            served[family.name + "_total" * (family.type == "counter")] = family.type, labels
+    rows = re.findall(
+        r"^\| `(dask_hpa_\w+)(?:\{(.*?)\})?` \| (\w+) \|", (ROOT / "docs/metrics.md").read_text(), re.M
+    )
+    assert {name: (kind, set(re.findall(r"\w+", labels))) for name, labels, kind in rows} == served
+
+
+def test_troubleshooting_has_every_reason_once_and_says_which_are_faults():
+    rows = re.findall(r"^\| `(\w+)` \| (yes|no) \|", (ROOT / "docs/troubleshooting.md").read_text(), re.M)
+    assert sorted(rows) == sorted((cause.value, "yes" if cause.is_fault else "no") for cause in Cause)
+
+
+@pytest.mark.parametrize("file", ["grafana/dask-hpa.json", "deploy/helm/dask-hpa/files/alerts.yaml"])
+def test_queries_name_only_series_and_reasons_that_exist(telemetry, file):
+    text = (ROOT / file).read_text()
+    names = {sample.name for family in families(telemetry) for sample in family.samples}
+    assert set(re.findall(r"dask_hpa_\w+", text)) <= names
+    reasons = {name for listed in re.findall(r'reason[=!]~?\\?"([\w|]+)', text) for name in listed.split("|")}
+    assert reasons and reasons <= set(Cause)
