@@ -186,7 +186,7 @@ def test_an_old_cluster_is_told_to_do_without_the_admission_policy():
 def test_every_value_is_documented():
     def leaves(values, prefix=""):
         for key, value in values.items():
-            nested = isinstance(value, dict) and value and key not in ("resources", "labels")
+            nested = isinstance(value, dict) and value and key != "resources"
             yield from leaves(value, f"{prefix}{key}.") if nested else [prefix + key]
 
     docs = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
