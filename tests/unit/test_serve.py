@@ -1,0 +1,41 @@
+"""The command line of `dask-hpa serve`."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from click.testing import CliRunner
+
+from dask_hpa import app
+from dask_hpa.cli import serve
+from dask_hpa.config import Config
+
+
+def test_every_flag_is_documented():
+    manual = (Path(__file__).parents[2] / "docs/settings.md").read_text()
+    assert set(re.findall(r"`(--[a-z-]+)`", manual)) == {option.opts[0] for option in serve.command.params}
+
+
+def test_flags_have_twins_in_the_environment(monkeypatch):
+    configs = []
+
+    async def run(config, *_):
+        configs.append(config)
+
+    monkeypatch.setattr(app, "run", run)
+    env = {"DASK_HPA_REAPER": "delete", "DASK_HPA_WATCH_NAMESPACE": "a, b c,a", "DASK_HPA_PORT": "1"}
+    assert CliRunner().invoke(serve.command, ["--port", "9443"], env=env).exit_code == 0
+    assert configs == [Config(port=9443, reaper="delete", watch_namespaces=("a", "b", "c"))]
+
+
+def test_missing_credentials_are_an_error_with_a_cure(tmp_path):
+    empty = tmp_path / "kubeconfig"
+    empty.write_text("apiVersion: v1\nkind: Config\nclusters: []\ncontexts: []\nusers: []\n")
+    done = subprocess.run(
+        [sys.executable, "-m", "dask_hpa", "serve", "--kubeconfig", empty, "--context", "absent"],
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 1
+    assert "--context" in done.stderr and "Traceback" not in done.stderr
