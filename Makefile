@@ -72,3 +72,11 @@ dashboard: $(VENV)/.dev
 
 plot: $(VENV)/.dev
 	$(BIN)/python docs/plot_run.py $(ARGS)
+
+.PHONY: race simulate
+race: $(VENV)/.dev
+	$(BIN)/python -m tests.benchmarks.race $(ARGS); missed=$$?; \
+	$(BIN)/python -m tests.benchmarks.simulation --check build/race.json && exit $$missed
+
+simulate: $(VENV)/.dev
+	$(BIN)/python -m tests.benchmarks.simulation $(ARGS)

@@ -40,14 +40,14 @@ class ControlPlane:
         self.authority = pki.Authority(self._pki, "ca")
         self.front_proxy_authority = pki.Authority(self._pki, "front-proxy-ca")
         self.front_proxy_client = self.front_proxy_authority.issue(FRONT_PROXY_NAME)
-        self._serving = self.authority.issue("kube-apiserver", [addresses.node])
+        self.serving_files = self.authority.issue("kube-apiserver", [addresses.node])
         pki.write_key(self._pki / "accounts.key")
         self._token = secrets.token_hex(16)
         (self._pki / "tokens.csv").write_text(f"{self._token},admin,admin,system:masters\n")
         self.kubeconfig = self.write_kubeconfig(folder / "kubeconfig", self._token)
         self.rest = Rest(addresses.node, self.port, self.authority.certificate, self._token)
 
-    def start(self, hpa_period: float) -> None:
+    def start(self) -> None:
         self._run(
             "etcd",
             "--data-dir=etcd-data",
@@ -59,6 +59,8 @@ class ControlPlane:
         )
         self._wait((self._folder / "etcd:0").exists, "etcd")
         self.start_api_server()
+
+    def start_controllers(self, hpa_period: float) -> None:
         client = (f"--kubeconfig={self.kubeconfig}", "--leader-elect=false", "--secure-port=0")
         self._run("kube-scheduler", *client)
         self._run(
@@ -85,8 +87,8 @@ class ControlPlane:
             "--permit-address-sharing",
             "--endpoint-reconciler-type=none",
             f"--service-cluster-ip-range={self._addresses.services}",
-            f"--tls-cert-file={self._serving[0]}",
-            f"--tls-private-key-file={self._serving[1]}",
+            f"--tls-cert-file={self.serving_files[0]}",
+            f"--tls-private-key-file={self.serving_files[1]}",
             f"--client-ca-file={self.authority.certificate}",
             f"--token-auth-file={self._pki / 'tokens.csv'}",
             "--authorization-mode=RBAC",
