@@ -5,8 +5,11 @@ from tests.dask import support
 
 
 @pytest.fixture
-async def live(tmp_path):
+async def live(tmp_path, monkeypatch):
     """A cluster in this process, not yet started."""
+    # The scheduler shares this loop, which a busy machine can hold up for seconds.
+    monkeypatch.setattr("dask_hpa.scrape.limits.DEADLINE", support.PATIENCE)
+    monkeypatch.setattr("dask_hpa.scrape.stock.IDENTITY_TIMEOUT", support.PATIENCE)
     support.gates.clear()
     support.starts.clear()
     settings = {"temporary-directory": str(tmp_path), "distributed.worker.profile.enabled": False}

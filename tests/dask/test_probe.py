@@ -127,6 +127,7 @@ async def test_pinned_tasks_are_no_demand_but_loose_ones_are(probed, monkeypatch
 
 
 async def test_each_key_counts_once_and_a_copy_on_a_leaving_worker_is_not_safe(probed):
+    probed.scheduler.extensions["amm"].stop()  # It would drop the spare copy.
     a, b = await probed.worker("a"), await probed.worker("b")
     [both] = await probed.client.scatter([b"x" * 10_000], broadcast=True)
     [one] = await probed.client.scatter([b"y" * 1000], workers=[a.address])

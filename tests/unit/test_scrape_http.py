@@ -50,7 +50,8 @@ class Server:
 
 
 @pytest.fixture
-async def server():
+async def server(monkeypatch):
+    monkeypatch.setattr(limits, "DEADLINE", 60)
     server = Server()
     async with (
         await asyncio.start_server(server.serve, "127.0.0.1", 0) as listener,
@@ -106,8 +107,7 @@ async def test_a_slow_answer_runs_into_the_deadline(server, monkeypatch):
     assert await server.refusal() == "timeout"
 
 
-async def test_hung_requests_use_up_no_pool(server, monkeypatch):
-    monkeypatch.setattr(limits, "DEADLINE", 60)
+async def test_hung_requests_use_up_no_pool(server):
     server.routes[ROUTE] = lambda writer: asyncio.Event().wait()
     hung = [asyncio.create_task(Scraper(server.session, server.target).read()) for _ in range(120)]
     async with asyncio.timeout(30):
