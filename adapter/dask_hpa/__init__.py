@@ -1,1 +1,20 @@
 """Dask autoscaling with the Kubernetes HPA."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+__all__ = ["Refusal", "adapt", "prepare"]
+
+if TYPE_CHECKING:
+    from dask_hpa.onboarding.notebook import adapt, prepare
+    from dask_hpa.onboarding.objects import Refusal
+else:
+
+    def __getattr__(name):
+        """Loaded on first use, since the server imports this package too."""
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module("dask_hpa.onboarding.notebook"), name)
+
+    def __dir__():
+        return sorted({*globals(), *__all__})

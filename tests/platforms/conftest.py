@@ -1,5 +1,6 @@
 """The platforms' real controllers run on the same sandbox as the end-to-end tests."""
 
 from tests.e2e.conftest import adapter, connect, journal, namespace, pytest_runtest_makereport, sandbox
+from tests.platforms.dask_operator import operator
 
-__all__ = ["adapter", "connect", "journal", "namespace", "pytest_runtest_makereport", "sandbox"]
+__all__ = ["adapter", "connect", "journal", "namespace", "operator", "pytest_runtest_makereport", "sandbox"]

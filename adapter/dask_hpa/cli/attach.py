@@ -9,11 +9,19 @@ from typing import Any, BinaryIO
 import click
 
 from dask_hpa.cli.common import cluster_options, namespace_option, output_option
-from dask_hpa.cli.plans import apply_options, deployment_name, refused, run_plan, show_notes
+from dask_hpa.cli.plans import (
+    apply_options,
+    deployment_name,
+    refused,
+    run_plan,
+    show_notes,
+    worker_group_name,
+)
 from dask_hpa.onboarding import Refusal
 from dask_hpa.onboarding.attach import DEFAULT_ADAPTER, DEFAULT_TOKEN_SECRET, Options, plan_attach
 from dask_hpa.onboarding.component import plan_component, write_component
 from dask_hpa.onboarding.manifests import read_manifests
+from dask_hpa.onboarding.operator.attach import plan_move
 from dask_hpa.text import printable
 from dask_hpa.workload import values
 
@@ -45,7 +53,7 @@ def _named(pattern: str, cure: str) -> _Check:
 
 
 @click.command("attach")
-@click.argument("target", required=False, metavar="deployment/NAME")
+@click.argument("target", required=False, metavar="deployment/NAME|daskworkergroup/NAME")
 @namespace_option
 @click.option(
     "--scheduler",
@@ -107,13 +115,16 @@ def command(
     context: str | None,
     **choices: Any,
 ) -> None:
-    """Autoscale a Deployment of Dask workers.
+    """Autoscale a Deployment of Dask workers, or a group of the Dask operator.
 
     Adds the label, the drain and an HPA. Run it again to change a limit; flags that you leave out keep
     their values.
     """
     name, options = deployment_name(target) if target else None, Options(**choices)
+    group = worker_group_name(target or "")
     if files or output_dir:
+        if group:
+            raise click.UsageError("a DaskWorkerGroup is attached in its cluster; leave out -f")
         if not (files and output_dir) or apply:
             raise click.UsageError("-f and --output-dir go together, and without --apply")
         _write(files, output_dir, namespace, name, options, output)
@@ -123,7 +134,11 @@ def command(
         run_plan(
             kubeconfig,
             context,
-            lambda kube: plan_attach(kube, namespace or kube.namespace, name, options),
+            lambda kube: (
+                plan_move(kube, namespace or kube.namespace, group, options, force=force)
+                if group
+                else plan_attach(kube, namespace or kube.namespace, name, options)
+            ),
             apply=apply,
             force=force,
             output=output,

@@ -3,12 +3,13 @@
 import click
 
 from dask_hpa.cli.common import cluster_options, namespace_option, output_option
-from dask_hpa.cli.plans import apply_options, deployment_name, run_plan
+from dask_hpa.cli.plans import apply_options, deployment_name, run_plan, worker_group_name
 from dask_hpa.onboarding.detach import plan_detach
+from dask_hpa.onboarding.operator.detach import plan_hand_back
 
 
 @click.command("detach")
-@click.argument("target", metavar="deployment/NAME")
+@click.argument("target", metavar="deployment/NAME|daskworkergroup/NAME")
 @namespace_option
 @click.option("--replicas", type=click.IntRange(0, 100_000), help="The size to leave; by default as it is.")
 @click.option("--keep-probe", is_flag=True, help="Don't restart the scheduler when its last group leaves.")
@@ -26,13 +27,24 @@ def command(
     kubeconfig: str | None,
     context: str | None,
 ) -> None:
-    """Stop autoscaling a Deployment, and undo what attach changed."""
-    name = deployment_name(target)
+    """Stop autoscaling a group, and undo what attach changed."""
+    name, group = deployment_name(target), worker_group_name(target)
     run_plan(
         kubeconfig,
         context,
-        lambda kube: plan_detach(
-            kube, namespace or kube.namespace, name, replicas=replicas, keep_probe=keep_probe
+        lambda kube: (
+            plan_hand_back(
+                kube,
+                namespace or kube.namespace,
+                group,
+                replicas=replicas,
+                keep_probe=keep_probe,
+                force=force,
+            )
+            if group
+            else plan_detach(
+                kube, namespace or kube.namespace, name, replicas=replicas, keep_probe=keep_probe
+            )
         ),
         apply=apply,
         force=force,

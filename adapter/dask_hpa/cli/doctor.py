@@ -23,7 +23,7 @@ _COLOURS = {"ok": "green", "warning": "yellow", "fault": "red"}
 
 
 @click.command("doctor")
-@click.argument("target", required=False, metavar="[deployment/NAME]")
+@click.argument("target", required=False, metavar="[deployment/NAME|daskworkergroup/NAME]")
 @namespace_option
 @all_namespaces_option
 @output_option

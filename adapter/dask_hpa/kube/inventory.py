@@ -151,7 +151,9 @@ class Inventory:
             if name.startswith("DaskAutoscaler"):
                 return f"{name} also scales this cluster, and may retire any worker; delete it"
             if uid in self._owners.get(group.uid, ()):
-                return f"{name} was scaled up beside this group; scale it to 0 and use the HPA's limits"
+                # Scaling it back to 0 would have the operator retire workers of any group.
+                target = name.replace("DaskWorkerGroup ", "daskworkergroup/")
+                return f"{name} was scaled up beside this group; run `dask-hpa attach {target} --apply`"
         return ""
 
     def _put_deployment(self, deployment: wire.Deployment) -> None:

@@ -35,7 +35,7 @@ async def add_restarts(kube: Kube, plan: Plan, around: Surroundings, group: str,
         elif name in decisions:
             role, busy = "workers", _reported_work(decisions[name])
         else:
-            role, busy = "workers", await _asked_work(kube, around, scheduler, pods)
+            role, busy = "workers", await asked_work(kube, around, scheduler, pods)
         plan.restarts.append(Restart(name, role, tuple(sorted(map(name_of, pods))), busy))
 
 
@@ -104,7 +104,7 @@ async def _scheduler_busy(
     return f"it has {count(tasks, 'task')} to run or in memory" if tasks else ""
 
 
-async def _asked_work(kube: Kube, around: Surroundings, scheduler: str, pods: list[Json]) -> str:
+async def asked_work(kube: Kube, around: Surroundings, scheduler: str, pods: list[Json]) -> str:
     try:
         if not await _task_count(kube, around, scheduler):
             return ""

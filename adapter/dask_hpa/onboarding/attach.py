@@ -9,7 +9,17 @@ from dask_hpa.onboarding import autoscalers
 from dask_hpa.onboarding.activity import add_restarts
 from dask_hpa.onboarding.autoscalers import Via, limits_of, route_of
 from dask_hpa.onboarding.conflicts import conflicts, doubts, replicas_reset
-from dask_hpa.onboarding.objects import Refusal, annotations_of, dig, is_ours, labels_of, name_of, pod_spec_of
+from dask_hpa.onboarding.objects import (
+    Refusal,
+    annotations_of,
+    dig,
+    is_ours,
+    labels_of,
+    name_of,
+    owner_of,
+    pod_spec_of,
+)
+from dask_hpa.onboarding.operator.objects import scripts_owned_by
 from dask_hpa.onboarding.plan import Plan, rehearse
 from dask_hpa.onboarding.scheduler import add_probe, has_probe, preloads_may_be_hidden
 from dask_hpa.onboarding.scripts import scripts_config_map
@@ -50,6 +60,18 @@ async def plan_attach(kube: Kube, namespace: str, name: str, options: Options) -
     """Reads the cluster and changes nothing. Pass the result to `carry_out`."""
     around = await read_surroundings(kube, namespace)
     deployment = around.require("Deployment", name)
+    plan = await draft_in_cluster(kube, around, deployment, options)
+    scripts = around.find("ConfigMap", names.SCRIPTS_CONFIG_MAP)
+    if scripts and not owner_of(deployment, "DaskWorkerGroup"):
+        plan.amend(scripts, lambda current: scripts_owned_by(current, None))
+    await rehearse(kube, plan)
+    await add_restarts(kube, plan, around, name, scheduler_for(around, deployment, options))
+    return plan
+
+
+async def draft_in_cluster(kube: Kube, around: Surroundings, deployment: Json, options: Options) -> Plan:
+    """The draft, fitted to the APIs that this cluster has."""
+    namespace, name = str(around.namespace), name_of(deployment)
     scheduler = scheduler_for(around, deployment, options)
     around.require("Service", scheduler)
     refuse_conflicts(around, deployment, scheduler)
@@ -60,8 +82,6 @@ async def plan_attach(kube: Kube, namespace: str, name: str, options: Options) -
     plan.notes += notes + [problem.about(deployment) for problem in replicas_reset(deployment)]
     if via == "keda":
         plan.notes += await _missing_token(kube, namespace, _token_secret(around, name, options))
-    await rehearse(kube, plan)
-    await add_restarts(kube, plan, around, name, scheduler)
     return plan
 
 

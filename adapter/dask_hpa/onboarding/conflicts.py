@@ -16,6 +16,7 @@ from dask_hpa.onboarding.objects import (
     pod_spec_of,
     selects,
 )
+from dask_hpa.onboarding.operator.objects import has_rivals
 from dask_hpa.onboarding.surroundings import Surroundings
 from dask_hpa.workload import InvalidSetting, read_settings, read_shape
 from dask_hpa.workload.containers import running
@@ -40,7 +41,10 @@ def conflicts(around: Surroundings, deployment: Json, scheduler: str) -> Iterato
     group = owner_of(deployment, "DaskWorkerGroup")
     if group and "dask.org/workergroup-name" in labels_of(deployment):
         cause = f"it is one worker of DaskWorkerGroup {group}, which the Dask operator scales"
-        yield Problem("Conflict", cause, "run the group as one Deployment of its own, and attach that")
+        yield Problem("Conflict", cause, f"run `dask-hpa attach daskworkergroup/{group}`")
+    elif group and has_rivals(around, group):
+        cause = f"DaskWorkerGroup {group} was scaled up beside it, or still has the operator's workers"
+        yield Problem("Conflict", cause, f"run `dask-hpa attach daskworkergroup/{group} --apply`")
     for autoscaler in around.every("DaskAutoscaler"):
         if f"{dig(autoscaler, 'spec').get('cluster')}-scheduler" == scheduler:
             cause = f"DaskAutoscaler {name_of(autoscaler)} retires workers of any group of its scheduler"

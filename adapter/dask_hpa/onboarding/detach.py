@@ -5,7 +5,7 @@ from dask_hpa.kube.client import Kube
 from dask_hpa.onboarding.activity import add_restarts
 from dask_hpa.onboarding.attach import plan_autoscaler_removal
 from dask_hpa.onboarding.autoscalers import route_of
-from dask_hpa.onboarding.objects import dig, is_ours, labels_of, name_of, pod_spec_of
+from dask_hpa.onboarding.objects import Refusal, dig, is_ours, labels_of, name_of, owner_of, pod_spec_of
 from dask_hpa.onboarding.plan import Plan, rehearse
 from dask_hpa.onboarding.scheduler import remove_probe
 from dask_hpa.onboarding.scripts import mounts_scripts
@@ -20,6 +20,8 @@ async def plan_detach(
     """Reads the cluster and changes nothing. Pass the result to `carry_out`."""
     around = await read_surroundings(kube, namespace)
     deployment = around.require("Deployment", name)
+    if group := owner_of(deployment, "DaskWorkerGroup"):
+        raise Refusal(f"deployment/{name} is of the Dask operator; detach daskworkergroup/{group} instead")
     scheduler = labels_of(deployment).get(names.SCHEDULER_LABEL, "")
     plan = Plan(namespace)
     for autoscaler in around.autoscalers(deployment):

@@ -78,6 +78,19 @@ class Plan:
 
         self._add(before or wanted, before, edit)
 
+    def amend(self, thing: Json, edit: Callable[[Json], Json]) -> None:
+        """A further edit to an object, made in the same write as the change that it may have already."""
+        for change in self.changes:
+            if (change.kind, change.name) == (thing["kind"], name_of(thing)):
+
+                def both(current: Json | None, first: Edit = change.edit) -> Json | None:
+                    edited = first(current)
+                    return edited and edit(edited)
+
+                change.edit, change.after = both, both(change.before)
+                return
+        self.update(thing, edit)
+
     def delete(self, before: Json) -> None:
         self._add(before, before, lambda current: None)
 

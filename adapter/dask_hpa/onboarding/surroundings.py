@@ -32,8 +32,9 @@ KINDS = {
     "ScaledObject": (KEDA_API, "scaledobjects"),
     "TriggerAuthentication": (KEDA_API, "triggerauthentications"),
     "DaskAutoscaler": ("kubernetes.dask.org/v1", "daskautoscalers"),
+    "DaskWorkerGroup": ("kubernetes.dask.org/v1", "daskworkergroups"),
 }
-_ADD_ONS = ("ScaledObject", "TriggerAuthentication", "DaskAutoscaler")
+_ADD_ONS = ("ScaledObject", "TriggerAuthentication", "DaskAutoscaler", "DaskWorkerGroup")
 _ADDRESS = re.compile(
     r"(?:^|\s|(?:tcp|tls|ucx)://)([a-z][-a-z0-9]{0,62})(?:\.[-.a-z0-9]{1,200})?:[0-9]{2,5}\b"
 )

@@ -1,0 +1,1 @@
+"""Moves a DaskWorkerGroup of the Dask operator into one Deployment, and back."""

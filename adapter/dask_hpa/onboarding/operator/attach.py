@@ -1,0 +1,193 @@
+"""Moves a DaskWorkerGroup's workers into one Deployment with an HPA.
+
+To shrink a group, the operator retires whichever workers the scheduler picks, of any group. So it must
+never see a worker too many: its Deployments are hidden from it, the group is set to zero, and we delete
+them ourselves. Each step can be read back from the cluster, so a second run finishes an interrupted one.
+"""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field, replace
+
+from dask_hpa import names
+from dask_hpa.kube.client import Kube
+from dask_hpa.onboarding.activity import add_restarts, asked_work
+from dask_hpa.onboarding.attach import Options, draft_in_cluster
+from dask_hpa.onboarding.objects import Refusal, annotations_of, name_of, pod_spec_of
+from dask_hpa.onboarding.operator.objects import (
+    GROUP,
+    cluster_of,
+    deployment_of,
+    operators_workers,
+    reference,
+    refresh,
+    replicas_of,
+    scheduler_of,
+    scripts_owned_by,
+    set_counted,
+    set_replicas,
+    worker_deployment,
+)
+from dask_hpa.onboarding.operator.waiting import pods_gone, read_group, steady_scheduler
+from dask_hpa.onboarding.plan import Change, Plan, Restart, carry_out, rehearse
+from dask_hpa.onboarding.scripts import scripts_config_map
+from dask_hpa.onboarding.surroundings import Surroundings, read_surroundings, url
+from dask_hpa.onboarding.workers import GRACE
+from dask_hpa.text import count
+from dask_hpa.workload.expansion import Json
+
+# Given the scheduler's Service and some worker pods, says what work they have; nothing if they are idle.
+AskWork = Callable[[Kube, Surroundings, str, list[Json]], Awaitable[str]]
+
+_PODS_END_WITHIN = 60.0
+_BESIDE_DEPLOYMENT = ("HorizontalPodAutoscaler", "ScaledObject", "TriggerAuthentication")
+
+
+class Busy(Refusal):
+    """The operator's pods have work, and no drain that could save it."""
+
+
+@dataclass
+class Move(Plan):
+    group: Json = field(default_factory=dict)
+    ask: AskWork = asked_work
+
+
+async def plan_move(
+    kube: Kube, namespace: str, name: str, options: Options, *, force: bool = False, ask: AskWork = asked_work
+) -> Move:
+    """Reads the cluster and changes nothing. Pass the result to `carry_out_move`."""
+    around, cluster, group = await read_group(kube, namespace, name, force=force)
+    scheduler = scheduler_of(group)
+    if options.scheduler not in (None, scheduler):
+        raise Refusal(f"daskworkergroup/{name} belongs to service/{scheduler}; leave out --scheduler")
+    if not force and (options.probe or operators_workers(around, name)):
+        around = await steady_scheduler(kube, around, scheduler)
+    old, ours = operators_workers(around, name), around.find("Deployment", deployment_of(name))
+
+    size = max(replicas_of(group), len(old), options.minimum or 0)
+    fresh = worker_deployment(cluster, group, min(size, options.maximum or size))
+    if ours and options.grace is None:
+        options = replace(options, grace=pod_spec_of(ours).get(GRACE))  # It outlives a new template.
+    workers = refresh(ours, fresh) if ours else fresh
+    others = [thing for thing in around.objects if thing not in (*old, ours, around.find(GROUP, name))]
+    moved = replace(around, objects=[*others, set_replicas(group, 0), workers])
+    drafted = await draft_in_cluster(kube, moved, workers, replace(options, scheduler=scheduler))
+    drafted.amend(
+        around.find("ConfigMap", names.SCRIPTS_CONFIG_MAP) or scripts_config_map(),
+        lambda scripts: scripts_owned_by(scripts, cluster),
+    )
+
+    move = Move(namespace, notes=drafted.notes + _notes(around, group, ours), group=group, ask=ask)
+    own = [c for c in drafted.changes if (c.kind, c.name) == ("Deployment", name_of(workers))]
+    beside = [change for change in drafted.changes if change.kind in _BESIDE_DEPLOYMENT]
+    move.changes = [change for change in drafted.changes if change not in own + beside]
+    _plan_standing_down(move, group, old)
+    _plan_deployment(move, ours, fresh, own)
+    move.changes += beside
+    for deployment in old:
+        move.delete(deployment)
+
+    await rehearse(kube, move)
+    await add_restarts(kube, move, around, name_of(workers), scheduler)
+    if pods := _running(around, name):
+        busy = await _work_on(kube, move, around, pods)
+        move.restarts.append(Restart(name, "workers", tuple(sorted(map(name_of, pods))), busy))
+    return move
+
+
+async def carry_out_move(kube: Kube, move: Move, *, force: bool = False) -> None:
+    name, ours = name_of(move.group), deployment_of(name_of(move.group))
+    for restart in move.restarts:
+        if restart.deployment == name and restart.busy and not force:
+            raise Busy(
+                f"nothing was changed, since this would replace the pods of daskworkergroup/{name} "
+                f"({restart.busy}); wait for the work to end, or pass --force and accept that it may be lost"
+            )
+    removals = [c for c in move.changes if c.kind == "Deployment" and c.verb == "delete"]
+    beside = [change for change in move.changes if change.kind in _BESIDE_DEPLOYMENT]
+    first = [change for change in move.changes if change not in removals + beside]
+    await carry_out(kube, replace(move, changes=first), force=force)
+    owner = reference(await kube.get(url("Deployment", move.namespace, ours)))
+    await carry_out(kube, Plan(move.namespace, [_owned(change, owner) for change in beside]))
+    if not removals:
+        return
+
+    # A scheduler that was just restarted has no work to lose.
+    if not force and not any(change.restarts_pods and change.name != ours for change in first):
+        around = await read_surroundings(kube, str(move.namespace))
+        around = await steady_scheduler(kube, around, scheduler_of(move.group))
+        if busy := await _work_on(kube, move, around, _running(around, name)):
+            raise Busy(
+                f"deployment/{ours} is attached, but the operator's pods of daskworkergroup/{name} stay for "
+                f"now ({busy}); do this again when the work has ended"
+            )
+    await carry_out(kube, Plan(move.namespace, removals))
+    if not await pods_gone(kube, move.namespace, name, _PODS_END_WITHIN):
+        raise Refusal(
+            f"deployment/{ours} is attached, but the operator's pods of daskworkergroup/{name} are still "
+            "ending; wait for them to go before you submit work"
+        )
+
+
+def _plan_standing_down(move: Move, group: Json, old: list[Json]) -> None:
+    def zero(current: Json) -> Json:
+        if replicas_of(current) not in (0, replicas_of(group)):
+            raise Refusal(f"daskworkergroup/{name_of(group)} was scaled meanwhile; try again")
+        return set_replicas(current, 0)
+
+    for deployment in old:
+        move.update(deployment, lambda current: set_counted(current, False))
+    move.update(group, zero)
+
+
+def _plan_deployment(move: Move, ours: Json | None, fresh: Json, attaching: list[Change]) -> None:
+    def edit(current: Json | None) -> Json | None:
+        if current and not ours:  # Another run has made it since.
+            return current
+        workers = refresh(current, fresh) if current else fresh
+        return attaching[0].edit(workers) if attaching else workers
+
+    if (after := edit(ours)) != ours:
+        move.changes.append(Change("Deployment", name_of(fresh), ours, after, edit))
+
+
+def _owned(change: Change, owner: Json) -> Change:
+    """A Deployment that is yet to be made has no UID, so the plan could not name it as the owner."""
+
+    def edit(current: Json | None) -> Json | None:
+        wanted = change.edit(current)
+        if wanted is None or current is not None:
+            return wanted
+        return wanted | {"metadata": wanted["metadata"] | {"ownerReferences": [owner]}}
+
+    return replace(change, edit=edit)
+
+
+def _running(around: Surroundings, group: str) -> list[Json]:
+    return [pod for deployment in operators_workers(around, group) for pod in around.running_in(deployment)]
+
+
+async def _work_on(kube: Kube, move: Move, around: Surroundings, pods: list[Json]) -> str:
+    scheduler = scheduler_of(move.group)
+    if not pods or not around.running_behind(around.find("Service", scheduler) or {}):
+        return ""
+    return await move.ask(kube, around, scheduler, pods)
+
+
+def _notes(around: Surroundings, group: Json, ours: Json | None) -> list[str]:
+    name, notes = name_of(group), []
+    if ours and replicas_of(group):
+        notes.append(
+            f"daskworkergroup/{name} was scaled to {count(replicas_of(group), 'worker')} beside "
+            f"deployment/{name_of(ours)}, which is a conflict; it goes back to 0, so use the limits instead"
+        )
+    if "kubectl.kubernetes.io/last-applied-configuration" in annotations_of(group) and replicas_of(group):
+        notes.append(f"set replicas to 0 in the manifest of daskworkergroup/{name} before you apply it again")
+    if ours is None:
+        notes += [
+            f"daskworkergroup/{name_of(other)} stays with the operator, which may retire workers of any "
+            "group when you scale that one down"
+            for other in around.every(GROUP)
+            if cluster_of(other) == cluster_of(group) and name_of(other) != name and replicas_of(other)
+        ]
+    return notes
