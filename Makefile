@@ -80,3 +80,13 @@ race: $(VENV)/.dev
 
 simulate: $(VENV)/.dev
 	$(BIN)/python -m tests.benchmarks.simulation $(ARGS)
+
+# Every part runs, and a miss in any of them fails the target.
+.PHONY: bench soak
+bench: $(VENV)/.dev
+	@missed=0; for part in scale pod_writes probe; do \
+		$(BIN)/python -m tests.benchmarks.$$part || missed=1; \
+	done; exit $$missed
+
+soak: $(VENV)/.dev
+	$(BIN)/python -m tests.benchmarks.soak $(ARGS)

@@ -29,8 +29,11 @@ from dask_hpa.sandbox.waiting import SandboxError, wait_for
 class Sandbox:
     """A context manager. Leaving it ends every process and removes `folder`, logs included."""
 
-    def __init__(self, hpa_period: float = 15.0, api_server_flags: Sequence[str] = ()) -> None:
-        self.hpa_period = hpa_period
+    def __init__(
+        self, hpa_period: float = 15.0, api_server_flags: Sequence[str] = (), *, bare: bool = False
+    ) -> None:
+        """A `bare` sandbox only stores objects: it has no controllers, and runs no pods."""
+        self.hpa_period, self._bare = hpa_period, bare
         self._api_server_flags = api_server_flags
 
     def __enter__(self) -> Self:
@@ -47,7 +50,9 @@ class Sandbox:
             )
             self.kubeconfig = self.control_plane.kubeconfig
             self.rest = self.control_plane.rest
-            self.control_plane.start(self.hpa_period)
+            self.control_plane.start()
+            if not self._bare:
+                self.control_plane.start_controllers(self.hpa_period)
             self.background = stack.enter_context(contextlib.closing(Background()))
             self._start_node()
             self._stack = stack.pop_all()
@@ -59,12 +64,12 @@ class Sandbox:
         machine = Machine(self.folder, self.addresses, self.processes, self.control_plane, image)
         self.node = Node(machine, Services(self._records))
         self.rest.call("POST", "/api/v1/nodes", self.node.manifest())
-        self._node_running = self.background.start(self.node.run())
+        self._node_running = None if self._bare else self.background.start(self.node.run())
 
     def check(self) -> None:
         """Raise if a part of the cluster has died."""
         self.control_plane.check()
-        if self._node_running.done():
+        if self._node_running and self._node_running.done():
             raise SandboxError(f"the stand-in node stopped: {self._node_running.exception()!r}")
 
     def __exit__(self, *_: object) -> None:
@@ -155,6 +160,8 @@ class Sandbox:
 
     def create_namespace(self, name: str) -> None:
         self.rest.call("POST", "/api/v1/namespaces", {"metadata": {"name": name}})
+        if self._bare:
+            self.rest.call("POST", self.rest.url("serviceaccounts", name), {"metadata": {"name": "default"}})
         wait_for(lambda: self.find("serviceaccount", "default", name), f"namespace {name}", every=0.05)
 
     def delete_namespace(self, name: str) -> None:
