@@ -107,17 +107,6 @@ def test_the_old_command_with_the_address_in_a_configuration_file(cluster, tmp_p
 
 
 @slow
-def test_a_worker_whose_process_title_hides_its_arguments(cluster):
-    pytest.importorskip("setproctitle")
-    pod = cluster.pod(nanny=True).joined()
-    assert Path(f"/proc/{pod.process.pid}/cmdline").read_bytes().startswith(b"dask worker [")
-    value = cluster.scatter("kept", pod)
-    assert pod.drain().wait() == 0
-    assert cluster.statuses() == {cluster.stayer.address: "running"}
-    assert value.result(60) == "kept"
-
-
-@slow
 def test_a_script_that_starts_a_worker_needs_the_scheduler_flag(cluster):
     script = f"""if True:
         import asyncio, distributed

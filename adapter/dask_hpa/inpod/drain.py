@@ -108,6 +108,13 @@ def pod_identity() -> list[str]:
     return [os.environ.get(name, "") for name in POD_ENV]
 
 
+def in_own_container(process: Process) -> bool:
+    """Without its environment, a process counts only where the whole process table is this container's."""
+    first = read_process(Path("/proc/1"), 0)
+    ours = first.titled_address or [first.env.get(name, "") for name in POD_ENV] == pod_identity()
+    return bool(ours) and os.readlink(f"/proc/{process.pid}/ns/mnt") == os.readlink("/proc/self/ns/mnt")
+
+
 class Pod:
     """This pod's processes and sockets at one moment. Other pods' processes may be visible too."""
 
@@ -129,8 +136,8 @@ class Pod:
 
     @staticmethod
     def _may_own(process: Process) -> bool:
-        if process.titled_address and POD_ENV[0] not in process.env:  # The worker itself will say.
-            return os.readlink(f"/proc/{process.pid}/ns/net") == os.readlink("/proc/self/ns/net")
+        if process.titled_address and POD_ENV[0] not in process.env:
+            return in_own_container(process)
         return [process.env.get(name, "") for name in POD_ENV] == pod_identity()
 
     def _read_sockets(self) -> None:
