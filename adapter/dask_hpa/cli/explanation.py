@@ -84,8 +84,10 @@ def _hpa(group: Decision, now: float) -> Iterator[str]:
         told = "gets an error, so it holds the size"
     elif group.served == group.wanted:
         told = f"is told {group.served:,}"
+    elif group.served == group.counts.requested:
+        told = f"is told {group.served:,}, to hold the size for now"
     else:
-        told = f"is told {group.served:,} rather than {group.wanted}, to hold the size"
+        told = f"is told {group.served:,}, to cover a recent peak or busy pods"
     yield from wrap(f"hpa/{group.hpa} {told}; the limits are {group.minimum} to {group.maximum}", BODY)
     window = f"the scale-down window is {text.duration(group.window or 0)}"
     if group.window_ends is None:
