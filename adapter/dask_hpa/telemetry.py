@@ -12,14 +12,12 @@ from prometheus_client import (
     disable_created_metrics,
     generate_latest,
 )
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
-from prometheus_client.registry import Collector
 
 from dask_hpa import clock
 from dask_hpa.model.decision import Decision
 from dask_hpa.store import Store
 
-GROUP_LABELS = ("namespace", "scheduler", "group")
+GROUPS_PER_PIECE = 200
 BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10)
 
 _Read = Callable[[Decision, float], float | None]
@@ -75,34 +73,55 @@ GROUP_COUNTERS = {
 }
 
 
-class _Groups(Collector):
+_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
+_NO_TOTALS = dict.fromkeys(GROUP_COUNTERS, 0.0)
+
+
+def _labels(decision: Decision) -> str:
+    values = (decision.name, decision.namespace, decision.scheduler)
+    return 'group="{}",namespace="{}",scheduler="{}"'.format(*(v.translate(_ESCAPES) for v in values))
+
+
+class _Groups:
+    """Writes the text itself and in slices: the library would hold the loop for a third of a second."""
+
     def __init__(self, store: Store) -> None:
         self.store = store
         self.totals: dict[str, dict[str, float]] = {}
 
-    def collect(self) -> Iterator[Metric]:
-        now = clock.now()
-        groups = [(d, (d.namespace, d.scheduler, d.name)) for d in self.store.decisions()]
+    def pieces(self) -> Iterator[str]:
+        now, decisions = clock.now(), list(self.store.decisions())
+        totals = dict(self.totals)  # A group that goes meanwhile must not show its counters at zero.
+        slices: list[list[tuple[Decision, str]]] = []
+        for first in range(0, len(decisions), GROUPS_PER_PIECE):
+            slices.append([(d, _labels(d)) for d in decisions[first : first + GROUPS_PER_PIECE]])
+            yield ""
         for name, (text, read) in GROUP_GAUGES.items():
-            gauge = GaugeMetricFamily(f"dask_hpa_{name}", text, labels=GROUP_LABELS)
-            for decision, labels in groups:
-                if (value := read(decision, now)) is not None:
-                    gauge.add_metric(labels, value)
-            yield gauge
+            yield _heading(name, "gauge", text)
+            for groups in slices:
+                yield "".join(
+                    f"dask_hpa_{name}{{{labels}}} {float(value)}\n"
+                    for decision, labels in groups
+                    if (value := read(decision, now)) is not None
+                )
         for name, text in GROUP_COUNTERS.items():
-            counter = CounterMetricFamily(f"dask_hpa_{name}", text, labels=GROUP_LABELS)
-            for decision, labels in groups:
-                counter.add_metric(labels, self.totals.get(decision.uid, {}).get(name, 0))
-            yield counter
-        reasons = GaugeMetricFamily(
-            "dask_hpa_reason",
-            "1 for each reason that now bears on the group's size.",
-            labels=(*GROUP_LABELS, "reason", "fault"),
-        )
-        for decision, labels in groups:
-            for cause in dict.fromkeys(reason.cause for reason in decision.reasons):
-                reasons.add_metric((*labels, cause.value, str(cause.is_fault).lower()), 1)
-        yield reasons
+            yield _heading(f"{name}_total", "counter", text)
+            for groups in slices:
+                yield "".join(
+                    f"dask_hpa_{name}_total{{{labels}}} {totals.get(decision.uid, _NO_TOTALS)[name]}\n"
+                    for decision, labels in groups
+                )
+        yield _heading("reason", "gauge", "1 for each reason that now bears on the group's size.")
+        for groups in slices:
+            yield "".join(
+                f'dask_hpa_reason{{fault="{str(cause.is_fault).lower()}",{labels},reason="{cause}"}} 1.0\n'
+                for decision, labels in groups
+                for cause in dict.fromkeys(reason.cause for reason in decision.reasons)
+            )
+
+
+def _heading(name: str, kind: str, text: str) -> str:
+    return f"# HELP dask_hpa_{name} {text}\n# TYPE dask_hpa_{name} {kind}\n"
 
 
 class Telemetry:
@@ -110,7 +129,6 @@ class Telemetry:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         registry = self._registry = CollectorRegistry()
         self._groups = _Groups(store)
-        registry.register(self._groups)
         ProcessCollector(registry=registry)
 
         def histogram(name: str, text: str, *labels: str) -> Histogram:
@@ -135,7 +153,12 @@ class Telemetry:
         gauge("build_info", "The running version.", "version").labels(version("dask-hpa")).set(1)
 
     def render(self) -> bytes:
-        return generate_latest(self._registry)
+        return b"".join(self.pieces())
+
+    def pieces(self) -> Iterator[bytes]:
+        """The exposition, in parts that each take under a millisecond to make."""
+        yield from (piece.encode() for piece in self._groups.pieces())
+        yield generate_latest(self._registry)
 
     def request(self, api: str, code: int, seconds: float) -> None:
         self._request_time.labels(api).observe(seconds)
@@ -152,7 +175,8 @@ class Telemetry:
         self._scrape_errors.labels(kind).inc()
 
     def add(self, group_uid: str, counter: str, amount: float = 1) -> None:
-        self._groups.totals.setdefault(group_uid, dict.fromkeys(GROUP_COUNTERS, 0.0))[counter] += amount
+        totals = self._groups.totals
+        (totals.get(group_uid) or totals.setdefault(group_uid, _NO_TOTALS.copy()))[counter] += amount
 
     def forget(self, group_uid: str) -> None:
         self._groups.totals.pop(group_uid, None)

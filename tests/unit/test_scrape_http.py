@@ -120,6 +120,19 @@ async def test_hung_requests_use_up_no_pool(server):
     await asyncio.wait(hung)
 
 
+async def test_large_replies_take_turns_and_small_ones_do_not_wait(server, monkeypatch):
+    monkeypatch.setattr(limits, "DEADLINE", 2)
+    turns = asyncio.Semaphore(0)
+    server.scraper = Scraper(server.session, server.target, turns)
+    server.routes[ROUTE] = ok(reply())
+    assert (await server.scraper.read()).workers
+
+    server.routes[ROUTE] = ok(reply() + b" " * limits.SMALL_BYTES)
+    assert await server.refusal() == "timeout"
+    turns.release()
+    assert (await server.scraper.read()).workers
+
+
 async def test_redirects_cookies_and_proxies_are_ignored(server, monkeypatch):
     # As a proxy, the same server would be sent whole URLs.
     monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{server.target.port}")

@@ -5,7 +5,7 @@ import contextlib
 import logging
 import ssl
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
@@ -144,10 +144,19 @@ class _Handlers:
         return refuse(404, "this port serves /healthz, /readyz and /metrics")
 
     async def _render(self) -> bytes:
-        # Anyone may ask, so scrapes that overlap share one rendering, and take one thread.
+        # Anyone may ask, so scrapes that overlap share one rendering.
         if self._rendering is None or self._rendering.done():
-            self._rendering = asyncio.create_task(asyncio.to_thread(self._telemetry.render))
+            self._rendering = asyncio.create_task(_joined(self._telemetry.pieces()))
         return await asyncio.shield(self._rendering)
+
+
+async def _joined(pieces: Iterator[bytes]) -> bytes:
+    """On the loop: a thread would take the interpreter from it for 5 ms at every system call."""
+    made = []
+    for piece in pieces:
+        made.append(piece)
+        await asyncio.sleep(0)
+    return b"".join(made)
 
 
 def _health(problems: list[str]) -> web.Response:

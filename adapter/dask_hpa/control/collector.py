@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from dask_hpa import clock, names
 from dask_hpa.config import Config
+from dask_hpa.control.allowance import Allowance
 from dask_hpa.control.journal import log_change
 from dask_hpa.control.source import Lookups, Source
 from dask_hpa.control.writer import Writer
@@ -32,6 +33,7 @@ SCHEDULER_WEIGHT = 25
 PODS_PER_SECOND = 4000
 SCHEDULERS_PER_NAMESPACE = 1000  # A namespace with more is read more slowly; the others are not.
 GROUPS_PER_SCHEDULER = 64
+FIRST_LOOKUPS = 12  # At once. Past 20 connections, httpx opens one for every call.
 
 
 @dataclass
@@ -41,6 +43,7 @@ class _Scheduler:
     history: History = field(default_factory=History)
     decisions: dict[str, Decision] = field(default_factory=dict)
     planned_at: float = 0.0
+    plan_seconds: float = 0.0
     replan: asyncio.TimerHandle | None = None
 
 
@@ -59,7 +62,8 @@ class Collector:
         self._store, self._telemetry, self._writers = store, telemetry, writers
         self._rules = Rules(config.hpa_period, config.reaper_grace)
         self._schedulers: dict[SchedulerKey, _Scheduler] = {}
-        self._lookups: dict[str, Lookups] = {}
+        self._tenants: dict[str, tuple[Lookups, Allowance]] = {}
+        self._opening = asyncio.Semaphore(FIRST_LOOKUPS)
         self._per_namespace: Counter[str] = Counter()
         self._published_by: dict[str, _Scheduler] = {}
 
@@ -86,13 +90,14 @@ class Collector:
         elif scheduler is None:
             self._add(key)
         elif scheduler.replan is None:
-            delay = self._interval(key) / 5
+            turn = scheduler.source.allowance.book(scheduler.plan_seconds, clock.now())
+            delay = max(self._interval(key) / 5, turn)
             scheduler.replan = asyncio.get_running_loop().call_later(delay, self._plan, key, scheduler)
 
     def _add(self, key: SchedulerKey) -> None:
         self._per_namespace[key.namespace] += 1
-        lookups = self._lookups.setdefault(key.namespace, Lookups())
-        source = Source(key, self._kube, lookups, self._session, self._config, self._telemetry)
+        lookups, allowance = self._tenants.setdefault(key.namespace, (Lookups(self._opening), Allowance()))
+        source = Source(key, self._kube, lookups, allowance, self._session, self._config, self._telemetry)
         scheduler = self._schedulers[key] = _Scheduler(source)
         scheduler.task = asyncio.create_task(self._follow(key, scheduler), name=f"scheduler {key}")
         self._plan(key, scheduler)
@@ -103,7 +108,7 @@ class Collector:
         self._publish(scheduler, [], clock.now())
         self._per_namespace[key.namespace] -= 1
         if not self._per_namespace[key.namespace]:
-            del self._per_namespace[key.namespace], self._lookups[key.namespace]
+            del self._per_namespace[key.namespace], self._tenants[key.namespace]
 
     @staticmethod
     def _halt(scheduler: _Scheduler) -> None:
@@ -135,12 +140,14 @@ class Collector:
                 self._telemetry.add(uid, "scrape_failures")
             pause = max(self._interval(key), min(failures * INTERVAL / 2, LONGEST_BACKOFF))
             await asyncio.sleep(max(pause / 4, pause - (clock.now() - began)))
+            if turn := source.allowance.book(scheduler.plan_seconds, clock.now()):
+                await asyncio.sleep(turn)
 
     def _plan(self, key: SchedulerKey, scheduler: _Scheduler) -> None:
         if scheduler.replan:
             scheduler.replan.cancel()
             scheduler.replan = None
-        groups, now, source = self._inventory.groups(key), clock.now(), scheduler.source
+        now, groups, source = clock.now(), self._inventory.groups(key), scheduler.source
         if len(groups) > GROUPS_PER_SCHEDULER:  # Groups already planned keep their places.
             groups.sort(key=lambda group: (group.uid not in scheduler.history.groups, group.name))
         planned = tuple(_unless_scheduler(group, source) for group in groups[:GROUPS_PER_SCHEDULER])
@@ -153,6 +160,7 @@ class Collector:
         for group, before in zip(groups[GROUPS_PER_SCHEDULER:], surplus, strict=True):
             decisions.append(before or _one_too_many(group))
         self._publish(scheduler, decisions, now)
+        scheduler.plan_seconds = clock.now() - now
 
     def _publish(self, scheduler: _Scheduler, decisions: Sequence[Decision], now: float) -> None:
         previous, scheduler.decisions = scheduler.decisions, {d.uid: d for d in decisions}

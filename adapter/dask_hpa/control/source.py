@@ -1,6 +1,7 @@
 """One scheduler as a source of readings: where it is, and what it last said."""
 
 import asyncio
+import contextlib
 import random
 from dataclasses import dataclass, field
 
@@ -8,6 +9,7 @@ import aiohttp
 
 from dask_hpa import clock
 from dask_hpa.config import Config
+from dask_hpa.control.allowance import Allowance
 from dask_hpa.kube.client import Kube, KubeError
 from dask_hpa.kube.locate import Location, NoRunningPod, NotLocated, locate
 from dask_hpa.model.cluster import Group, SchedulerKey
@@ -24,6 +26,7 @@ LOOKUP_SPACING = 0.05
 class Lookups:
     """One namespace's turns at the Kubernetes API, so that its broken schedulers delay only each other."""
 
+    opening: asyncio.Semaphore  # Shared by the first lookups of all namespaces.
     first: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(4))
     again: asyncio.Lock = field(default_factory=asyncio.Lock)
 
@@ -34,12 +37,13 @@ class Source:
         key: SchedulerKey,
         kube: Kube,
         lookups: Lookups,
+        allowance: Allowance,
         session: aiohttp.ClientSession,
         config: Config,
         telemetry: Telemetry,
     ) -> None:
         self.location: Location | None = None
-        self.lookups = lookups
+        self.lookups, self.allowance = lookups, allowance
         self.error = ""
         self._key, self._kube, self._session = key, kube, session
         self._config, self._telemetry = config, telemetry
@@ -97,7 +101,10 @@ class Source:
     async def _locate(self) -> None:
         first = self._recheck_at is None
         self._recheck_at = clock.now() + RECHECK_AFTER * random.uniform(0.5, 1.0)
-        async with self.lookups.first if first else self.lookups.again:
+        async with (
+            self.lookups.first if first else self.lookups.again,
+            self.lookups.opening if first else contextlib.nullcontext(),
+        ):
             await asyncio.sleep(0 if first else LOOKUP_SPACING)
             try:
                 location = await locate(self._kube, self._key, self._config)
@@ -109,4 +116,5 @@ class Source:
         self._absent_since = None
         if location != self.location:
             self.location = location
-            self._scraper = Scraper(self._session, Target(location.host, location.port, location.prefix))
+            target = Target(location.host, location.port, location.prefix)
+            self._scraper = Scraper(self._session, target, self.allowance.large_replies)

@@ -1,5 +1,6 @@
 """Bounded GET requests to one scheduler."""
 
+import asyncio
 import errno
 
 import aiohttp
@@ -8,7 +9,7 @@ from msgspec import Struct
 from yarl import URL
 
 from dask_hpa.scrape.errors import ScrapeError, malformed, too_large
-from dask_hpa.scrape.limits import MAX_BYTES
+from dask_hpa.scrape.limits import MAX_BYTES, SMALL_BYTES
 
 
 class Target(Struct, frozen=True):
@@ -33,8 +34,10 @@ def open_session() -> aiohttp.ClientSession:
 class Dashboard:
     """A scheduler's HTTP port. It finds out whether that speaks TLS, and remembers."""
 
-    def __init__(self, session: aiohttp.ClientSession, target: Target) -> None:
+    def __init__(self, session: aiohttp.ClientSession, target: Target, turns: asyncio.Semaphore) -> None:
         self._session = session
+        self._turns = turns
+        self._large: set[str] = set()  # Routes whose last reply was.
         self._target = target
         self._scheme = "http"
         self._urls: dict[tuple[str, str], URL] = {}
@@ -45,6 +48,20 @@ class Dashboard:
 
     async def get(self, route: str, limit: int = MAX_BYTES) -> bytes | None:
         """The body, or None where there is no such route."""
+        if route not in self._large:
+            try:
+                return await self._get(route, min(limit, SMALL_BYTES))
+            except ScrapeError as error:
+                if error.kind != "too_large":
+                    raise
+            self._large.add(route)  # Asked again, since a reply left waiting would hold its buffers.
+        async with self._turns:
+            body = await self._get(route, limit)
+        if len(body or b"") <= SMALL_BYTES:
+            self._large.remove(route)
+        return body
+
+    async def _get(self, route: str, limit: int) -> bytes | None:
         try:
             response = await self._request(self._scheme, route)
         except ScrapeError as error:

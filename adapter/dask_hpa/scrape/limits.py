@@ -9,6 +9,7 @@ import msgspec
 from dask_hpa.scrape.errors import malformed, too_large
 
 DEADLINE = 5.0
+SMALL_BYTES = 128 << 10  # About 500 workers. Longer replies take turns.
 MAX_BYTES = 8 << 20
 MAX_PAGE_BYTES = 16 << 20  # HTML spends about 1 kB on a worker.
 MAX_VALUES = 400_000

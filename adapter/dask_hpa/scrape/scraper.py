@@ -18,8 +18,11 @@ PROBE_RETRY = 30.0
 
 
 class Scraper:
-    def __init__(self, session: aiohttp.ClientSession, target: Target) -> None:
-        self._dashboard = Dashboard(session, target)
+    def __init__(
+        self, session: aiohttp.ClientSession, target: Target, turns: asyncio.Semaphore | None = None
+    ) -> None:
+        """Scrapers that share `turns` hold only so many large replies in memory at once."""
+        self._dashboard = Dashboard(session, target, turns or asyncio.Semaphore())
         self._stock = Stock(self._dashboard)
         self._probed_id = ""  # The scheduler that showed a probe.
         self._missing_since: float | None = None
