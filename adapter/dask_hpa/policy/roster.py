@@ -144,10 +144,12 @@ def _unique(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
 
 def is_long(running: Running, worker: Worker, kind: Kind, threshold: float) -> bool:
     """Known to be long, or of a length that nothing predicts."""
-    age = running.age + max(0.0, worker.silent - OVERDUE_TASK)
-    if kind.seconds is None:
-        return age >= min(threshold, OVERDUE_TASK)
-    return max(age, kind.seconds) >= threshold or age >= max(OVERDUE_TASK, 2 * kind.seconds)
+    age, seconds = running.age, kind.seconds
+    if worker.silent > OVERDUE_TASK:
+        age += worker.silent - OVERDUE_TASK
+    if seconds is None:
+        return age >= threshold or age >= OVERDUE_TASK
+    return age >= threshold or seconds >= threshold or (age >= OVERDUE_TASK and age >= 2 * seconds)
 
 
 def _activity(worker: Worker, kinds: Sequence[Kind], threshold: float) -> Activity:
