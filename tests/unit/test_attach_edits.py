@@ -60,6 +60,12 @@ def test_detach_keeps_what_the_user_changed_since():
     assert detach_workers(edited(attach_workers(workers(), "scheduler"))) == edited(workers())
 
 
+def test_detach_keeps_a_variable_that_the_command_uses():
+    group = attach_workers(deployment({"args": ["dask", "worker", f"--name=$({names.POD_NAME_ENV})"]}), "s")
+    left = worker_container(pod_spec_of(detach_workers(group)))["env"]
+    assert [variable["name"] for variable in left] == [names.POD_NAME_ENV]
+
+
 def test_the_grace_is_raised_once_and_then_kept():
     assert hook_of(attach_workers(workers({"terminationGracePeriodSeconds": 30}), "s"))[-1] == "600"
     assert hook_of(attach_workers(workers({"terminationGracePeriodSeconds": 900}), "s"))[-1] == "900"

@@ -191,9 +191,10 @@ def _plan_probe(plan: Plan, around: Surroundings, deployment: Json, scheduler: s
         if specs and read_shape(pod_spec_of(deployment), annotations_of(deployment)).resources:
             plan.notes.append("tasks that ask for resources can be counted only with the probe; add --probe")
     elif owner is None:
+        around.require("Service", scheduler)
         raise Refusal(
-            f"--probe needs service/{scheduler} and the Deployment that it selects, and {around.where} "
-            f"lacks one of them; leave it out, and preload {names.PROBE_PATH} as docs/onboarding.md shows"
+            f"--probe edits the scheduler's Deployment, and service/{scheduler} selects none in "
+            f"{around.where}; leave it out, and preload {names.PROBE_PATH} as docs/onboarding.md shows"
         )
     else:
         plan.update(owner, add_probe)

@@ -42,7 +42,7 @@ class _Template(msgspec.Struct):
 class _Spec(msgspec.Struct):
     template: _Template
     selector: Json
-    replicas: int | None = None
+    replicas: int | float | None = None
 
 
 class _Deployment(msgspec.Struct):

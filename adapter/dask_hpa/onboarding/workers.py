@@ -19,6 +19,7 @@ from dask_hpa.onboarding.objects import (
     write_record,
 )
 from dask_hpa.onboarding.scripts import mount_scripts, unmount_scripts
+from dask_hpa.workload.command import argv
 from dask_hpa.workload.containers import containers_of, drains, has_drain, pre_stop
 from dask_hpa.workload.expansion import Json, items
 
@@ -117,5 +118,7 @@ def _remove_drain(pod_spec: Json, container: Json, sleep: Json) -> None:
     else:
         container["lifecycle"]["preStop"] = {"exec": {"command": list(hook.own)}}
     unmount_scripts(pod_spec, container)
+    texts = [*argv(container), *(str(variable.get("value")) for variable in items(container.get("env")))]
     for variable in _POD_FIELDS:
-        remove(container, "env", variable)
+        if not any(variable in text for text in texts):  # The user's command may have come to rely on it.
+            remove(container, "env", variable)
