@@ -14,6 +14,7 @@ from dask_hpa.config import Config
 from dask_hpa.control.allowance import Allowance
 from dask_hpa.control.journal import log_change
 from dask_hpa.control.source import Lookups, Source
+from dask_hpa.control.strangers import Strangers
 from dask_hpa.control.writer import Writer
 from dask_hpa.kube.client import Kube
 from dask_hpa.kube.inventory import Inventory
@@ -97,7 +98,10 @@ class Collector:
     def _add(self, key: SchedulerKey) -> None:
         self._per_namespace[key.namespace] += 1
         lookups, allowance = self._tenants.setdefault(key.namespace, (Lookups(self._opening), Allowance()))
-        source = Source(key, self._kube, lookups, allowance, self._session, self._config, self._telemetry)
+        strangers = Strangers(key, self._kube, self._inventory)
+        source = Source(
+            key, self._kube, lookups, allowance, self._session, self._config, self._telemetry, strangers
+        )
         scheduler = self._schedulers[key] = _Scheduler(source)
         scheduler.task = asyncio.create_task(self._follow(key, scheduler), name=f"scheduler {key}")
         self._plan(key, scheduler)

@@ -10,6 +10,7 @@ import aiohttp
 from dask_hpa import clock
 from dask_hpa.config import Config
 from dask_hpa.control.allowance import Allowance
+from dask_hpa.control.strangers import Strangers
 from dask_hpa.kube.client import Kube, KubeError
 from dask_hpa.kube.locate import Location, NoRunningPod, NotLocated, locate
 from dask_hpa.model.cluster import Group, SchedulerKey
@@ -41,12 +42,13 @@ class Source:
         session: aiohttp.ClientSession,
         config: Config,
         telemetry: Telemetry,
+        strangers: Strangers,
     ) -> None:
         self.location: Location | None = None
         self.lookups, self.allowance = lookups, allowance
         self.error = ""
         self._key, self._kube, self._session = key, kube, session
-        self._config, self._telemetry = config, telemetry
+        self._config, self._telemetry, self._strangers = config, telemetry, strangers
         self._scraper: Scraper | None = None
         self._recheck_at: float | None = None
         self._reading: Reading | None = None
@@ -61,6 +63,8 @@ class Source:
 
     def fail(self, kind: str, why: str) -> None:
         self.error, self._unbroken_since = why, None
+        if kind == "kubernetes":  # The scheduler may come back while we can't look.
+            self._absent_since = None
         self._telemetry.scrape_failed(kind)
 
     async def refresh(self) -> None:
@@ -95,6 +99,9 @@ class Source:
                 await self._locate()
             if self.location != before:
                 raise NotLocated("the scheduler has moved")
+        if self._strangers.any_new(reading.workers):
+            async with self.lookups.first:
+                await self._strangers.verify(reading.workers)
         self._reading, self._read_at, self.error = reading, began, ""
         self._unbroken_since = self._unbroken_since or began
 

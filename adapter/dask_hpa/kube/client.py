@@ -9,6 +9,7 @@ import contextlib
 import ssl
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 import httpx
@@ -44,6 +45,7 @@ class Kube:
     def __init__(self, api: kr8s.asyncio.Api) -> None:
         self._api = api
         self._authenticated_at = time.monotonic()
+        self._copies = _copies(api)
         # Told each call's method, status (0 for none) and seconds.
         self.observe: Callable[[str, int, float], None] = lambda method, code, seconds: None
 
@@ -136,10 +138,16 @@ class Kube:
                 raise KubeError(f"can't reload the Kubernetes credentials: {error}") from error
             finally:
                 auth.server = auth.server or server
+                self.remove_copies(keep=_copies(self._api))
         headers = {"Accept": accept, "Content-Type": MERGE_PATCH if method == "PATCH" else JSON}
         if auth.token:
             headers["Authorization"] = f"Bearer {auth.token}"
         return headers
+
+    def remove_copies(self, keep: frozenset[str] = frozenset()) -> None:
+        for file in self._copies - keep:
+            Path(file).unlink(missing_ok=True)
+        self._copies = keep
 
     async def _refusal(self, reply: httpx.Response) -> KubeError:
         if reply.status_code == 401:
@@ -151,6 +159,21 @@ class Kube:
             message = body[:200].decode(errors="replace").strip() or reply.reason_phrase
         wait = reply.headers.get("Retry-After", "")
         return KubeError(message, reply.status_code, float(wait) if wait.isdecimal() else 0.0)
+
+
+def _copies(api: kr8s.asyncio.Api) -> frozenset[str]:
+    """On each reading of a kubeconfig, kr8s writes its inline keys to temporary files and leaves them."""
+    auth = api.auth
+    files = (
+        (auth._cluster, "certificate-authority", auth.server_ca_file),
+        (auth._user, "client-certificate", auth.client_cert_file),
+        (auth._user, "client-key", auth.client_key_file),
+    )
+    return frozenset(
+        str(file)
+        for section, key, file in files
+        if f"{key}-data" in section and key not in section and Path(str(file)).name.startswith("tmp")
+    )
 
 
 @contextlib.asynccontextmanager
@@ -165,8 +188,10 @@ async def connect(kubeconfig: str | None = None, context: str | None = None) -> 
         raise KubeError(
             f"can't read Kubernetes credentials ({error}); check KUBECONFIG, --kubeconfig and --context"
         ) from error
+    kube = Kube(api)
     try:
-        yield Kube(api)
+        yield kube
     finally:
+        kube.remove_copies()
         if api._session:
             await api._session.aclose()

@@ -126,6 +126,9 @@ class Inventory:
     def schedulers(self) -> set[SchedulerKey]:
         return set(self._groups.keys.values())
 
+    def has_pod(self, uid: str) -> bool:
+        return uid in self._pods.keys
+
     def has_groups(self, key: SchedulerKey) -> bool:
         return bool(self._groups[key])
 

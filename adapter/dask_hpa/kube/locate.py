@@ -5,8 +5,16 @@ from msgspec import Struct
 from dask_hpa.config import Config
 from dask_hpa.kube.client import Json, Kube, path
 from dask_hpa.kube.convert import SERVICE_NAME
+from dask_hpa.kube.watch import decode
+from dask_hpa.kube.wire import Object
 from dask_hpa.model.cluster import SchedulerKey
 from dask_hpa.workload import dashboard_address
+
+METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+
+
+class _Listed(Struct):
+    items: list[Object] | None = None
 
 
 class Location(Struct, frozen=True):
@@ -45,6 +53,13 @@ async def locate(kube: Kube, key: SchedulerKey, config: Config) -> Location:
             raise NotLocated(f"Service {key} has no port for the dashboard ({pod_port}); add one")
         return Location(cluster_ip, service_port, prefix, pod["metadata"]["uid"])
     return Location(pod["status"]["podIP"], pod_port, prefix, pod["metadata"]["uid"])
+
+
+async def running_pods(kube: Kube, namespace: str, selector: str) -> list[str]:
+    """Their UIDs, from the API server and not from a watch."""
+    params = {"labelSelector": selector, "fieldSelector": "status.phase=Running"}
+    body = await kube.raw("GET", path("v1", "pods", namespace), params=params, accept=METADATA_ONLY)
+    return [pod.metadata.uid for pod in decode(body, _Listed).items or ()]
 
 
 async def _only_pod(kube: Kube, key: SchedulerKey, selector: dict[str, str]) -> Json:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import random
+import re
 from collections.abc import AsyncIterator, Callable
 from typing import Generic, TypeVar
 
@@ -16,11 +17,14 @@ from dask_hpa.kube.wire import Object
 log = logging.getLogger(__name__)
 
 T = TypeVar("T", bound=Object)
+S = TypeVar("S", bound=Struct)
 
 PAGE = 250
 WATCH_SECONDS = 30  # Short, so that a dead connection is soon noticed.
 LONGEST_BACKOFF = 10.0
 OPTIONAL_RETRY = 15.0
+DEEPEST = 100  # Far below any field that we read.
+_TOKENS = re.compile(rb'"(?:[^"\\]++|\\.)*+"|([\[{])|([\]}])')
 
 
 class _ListMeta(Struct, rename={"version": "resourceVersion", "next_page": "continue"}):
@@ -104,7 +108,7 @@ class Watch(Generic[T]):
         while True:
             params: Params = {**self._params, "limit": PAGE, **({"continue": token} if token else {})}
             body = await self._kube.raw("GET", self.path, params=params, timeout=60)
-            page = msgspec.json.decode(body, type=_Page)
+            page = decode(body, _Page)
             present |= {uid for item in page.items or () if (uid := self._take(item))}
             if not (token := page.metadata.next_page):
                 break
@@ -122,11 +126,9 @@ class Watch(Generic[T]):
             "resourceVersion": self._version,
             "timeoutSeconds": seconds,
         }
-        async with self._kube.stream(
-            "GET", self.path, params=params, timeout=seconds + 5
-        ) as reply:
+        async with self._kube.stream("GET", self.path, params=params, timeout=seconds + 5) as reply:
             async for line in _lines(reply.aiter_bytes()):
-                self._apply(msgspec.json.decode(line, type=_Event))
+                self._apply(decode(line, _Event))
         self._heard()
 
     def _apply(self, event: _Event) -> None:
@@ -149,7 +151,10 @@ class Watch(Generic[T]):
             log.warning("skipped an object of %s that can't be read: %s", self.path, error)
             return ""
         self._known.add(item.metadata.uid)
-        self._put(item)
+        try:
+            self._put(item)
+        except Exception:  # It would stop the adapter at every start, for all tenants.
+            log.exception("skipped %s/%s of %s", item.metadata.namespace, item.metadata.name, self.path)
         return item.metadata.uid
 
     def _keep_only(self, present: set[str]) -> None:
@@ -161,6 +166,20 @@ class Watch(Generic[T]):
         if self.error and self.heard_at is not None:
             log.info("watch of %s has resumed", self.path)
         self.heard_at, self.error = clock.now(), ""
+
+
+def decode(body: bytes, kind: type[S]) -> S:
+    """The API server takes JSON that is nested more deeply than Python can even skip."""
+    try:
+        return msgspec.json.decode(body, type=kind)
+    except RecursionError:
+        kept, start, depth = [], 0, 0
+        for token in _TOKENS.finditer(body):
+            if token[1] and (depth := depth + 1) == DEEPEST + 1:
+                kept.append(body[start : token.start()] + b"null")
+            elif token[2] and (depth := depth - 1) == DEEPEST:
+                start = token.end()
+        return msgspec.json.decode(b"".join(kept) + body[start:], type=kind)
 
 
 async def _lines(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:

@@ -1,0 +1,112 @@
+"""Where Kubernetes or a library allows more than one would expect."""
+
+import asyncio
+import contextlib
+import json
+import tempfile
+
+import msgspec
+
+from dask_hpa import clock
+from dask_hpa.config import Config
+from dask_hpa.control.allowance import Allowance
+from dask_hpa.control.source import Lookups, Source
+from dask_hpa.control.strangers import Strangers
+from dask_hpa.kube import client, wire
+from dask_hpa.kube.client import connect, path
+from dask_hpa.kube.inventory import Inventory
+from dask_hpa.kube.watch import Watch
+from dask_hpa.model.cluster import SchedulerKey
+from dask_hpa.scrape import open_session
+from dask_hpa.store import Store
+from dask_hpa.telemetry import Telemetry
+from tests.e2e.support import manifests
+
+
+async def until(condition):
+    async with asyncio.timeout(60):
+        while not condition():
+            await asyncio.sleep(0.05)
+
+
+@contextlib.asynccontextmanager
+async def watching(kube, target, put):
+    running = asyncio.create_task(Watch(kube, target, wire.Object, put, lambda uid: None).run())
+    try:
+        yield running
+    finally:
+        running.cancel()
+
+
+async def test_deeply_nested_objects_stop_no_watch(sandbox, namespace):
+    """Like a custom resource, a ControllerRevision holds any JSON."""
+    target, seen = path("apps/v1", "controllerrevisions", namespace), []
+
+    async def create(name):
+        head = json.dumps(
+            {"metadata": {"name": name, "annotations": {"note": '\\"]}[' * 200}}, "revision": 1}
+        )
+        body = head[:-1] + ', "data": ' + '{"a": [' * 2000 + "]}" * 2000 + "}"
+        await kube.raw("POST", target, msgspec.Raw(body.encode()))
+
+    async with connect(str(sandbox.kubeconfig)) as kube:
+        await create("listed")
+        async with watching(kube, target, lambda item: seen.append(item.metadata)) as running:
+            await until(lambda: seen or running.done())
+            await create("watched")
+            await until(lambda: len(seen) == 2 or running.done())
+    assert [(meta.name, meta.annotations["note"]) for meta in seen] == [
+        (name, '\\"]}[' * 200) for name in ("listed", "watched")
+    ]
+
+
+async def test_an_object_that_breaks_its_reader_stops_no_watch(sandbox, namespace):
+    seen = []
+
+    def put(item):
+        if item.metadata.name == "a-bad-one":
+            raise OverflowError
+        seen.append(item.metadata.name)
+
+    sandbox.apply(
+        (
+            {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}}
+            for name in ("a-bad-one", "good")
+        ),
+        namespace,
+    )
+    async with (
+        connect(str(sandbox.kubeconfig)) as kube,
+        watching(kube, path("v1", "secrets", namespace), put) as running,
+    ):
+        await until(lambda: seen or running.done())
+    assert seen == ["good"]
+
+
+async def test_reloading_credentials_leaves_no_keys_behind(sandbox, tmp_path, monkeypatch):
+    kubeconfig = sandbox.user_kubeconfig("someone")
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(client, "CREDENTIALS_LIFETIME", 0)
+    async with connect(str(kubeconfig)) as kube:
+        for _ in range(3):
+            await kube.get("/version")
+            assert len(list(tmp_path.iterdir())) == 3, "the CA, the certificate and the key"
+    assert not list(tmp_path.iterdir())
+
+
+async def test_time_without_the_api_server_does_not_count_as_a_schedulers_absence(sandbox, namespace):
+    """The scheduler may have come back meanwhile, and ten minutes of absence would empty its groups."""
+    *_, service = manifests.scheduler()
+    sandbox.apply(service, namespace)
+    key = SchedulerKey(namespace, manifests.SCHEDULER)
+    async with connect(str(sandbox.kubeconfig)) as kube, open_session() as session:
+        turns = Lookups(asyncio.Semaphore()), Allowance()
+        strangers = Strangers(key, kube, Inventory())
+        source = Source(key, kube, *turns, session, Config(), Telemetry(Store()), strangers)
+        await source.refresh()
+        assert source.snapshot(()).absent_since
+        source.fail("kubernetes", "no answer")
+        assert source.snapshot(()).absent_since is None
+        back = clock.now()
+        await source.refresh()
+        assert source.snapshot(()).absent_since >= back
