@@ -90,3 +90,7 @@ bench: $(VENV)/.dev
 
 soak: $(VENV)/.dev
 	$(BIN)/python -m tests.benchmarks.soak $(ARGS)
+
+.PHONY: test-faults
+test-faults: $(VENV)/.dev
+	$(BIN)/pytest --verbose $(or $(ARGS),tests/faults)
