@@ -110,6 +110,10 @@ STATES = {
         "PodsWouldArriveLate",
         said(group(pods=2, startup=120), kinds=[Kind(unstarted=40, seconds=1)]),
     ),
+    "3 pods because more would join only after the work is done": (
+        "PodsWouldArriveLate",
+        said(group(pods=3, high=3, startup=120), kinds=[Kind(unstarted=40, seconds=1)]),
+    ),
     "20 pods; it needs 21, but the HPA ignores so small a difference":
         ("WithinTolerance", busy(with_hpa(group(pods=20), up_tolerance=0.1), 1)),
     "2 pods; it needs 4, but the HPA is not scaling":

@@ -123,7 +123,7 @@ def of_size(roster: Roster, work: Work, data: Data, wanted: int, held: Held, now
         )
     elif within_tolerance(roster, held.served):
         yield Reason(Cause.TOLERANCE, f"{held.served} is within the HPA's tolerance of {replicas}")
-    if wanted < min(work.now, hpa.maximum):
+    if wanted < work.now and wanted <= hpa.maximum:
         yield Reason(Cause.TOO_LATE, "more pods would join only after the present work is done")
     if held.latched:
         yield Reason(Cause.RECOVERING, "the size is held until the HPA has read the metric again")
