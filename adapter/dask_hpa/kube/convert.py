@@ -114,7 +114,7 @@ def hpa(source: wire.Hpa) -> Hpa:
         up_tolerance=_tolerance(spec.behavior.scale_up.tolerance),
         down_tolerance=_tolerance(spec.behavior.scale_down.tolerance),
         active=active is not None and active.status == "True",
-        message=text.printable(active.message) if active and failing else "",
+        message=text.printable(active.message, 800) if active and failing else "",
         crosses_zero=spec.min_replicas == 0 or (by_keda and spec.min_replicas == 1),
     )
 

@@ -25,7 +25,7 @@ def real_order(seats: Sequence[Seat]) -> list[Seat]:
 
 
 def intended_order(seats: Sequence[Seat]) -> list[Seat]:
-    return sorted(seats, key=lambda seat: (_standing(seat), seat.tier, seat.pod.name))
+    return sorted(seats, key=lambda seat: (_standing(seat), seat.tier, seat.pod.cost or 0, seat.pod.name))
 
 
 def in_rollout(roster: Roster) -> bool:
