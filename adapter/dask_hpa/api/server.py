@@ -152,10 +152,13 @@ class _Handlers:
 
 async def _joined(pieces: Iterator[bytes]) -> bytes:
     """On the loop: a thread would take the interpreter from it for 5 ms at every system call."""
-    made = []
+    made, pause_at = [], 0.0
     for piece in pieces:
         made.append(piece)
-        await asyncio.sleep(0)
+        if (paused := time.perf_counter()) > pause_at:
+            await asyncio.sleep(0)
+            resumed = time.perf_counter()
+            pause_at = resumed + (resumed - paused) / 2  # A third of an overloaded loop, so that it shows.
     return b"".join(made)
 
 

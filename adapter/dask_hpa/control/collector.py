@@ -45,6 +45,7 @@ class _Scheduler:
     decisions: dict[str, Decision] = field(default_factory=dict)
     planned_at: float = 0.0
     plan_seconds: float = 0.0
+    tried: bool = False
     replan: asyncio.TimerHandle | None = None
 
 
@@ -65,6 +66,7 @@ class Collector:
         self._schedulers: dict[SchedulerKey, _Scheduler] = {}
         self._tenants: dict[str, tuple[Lookups, Allowance]] = {}
         self._opening = asyncio.Semaphore(FIRST_LOOKUPS)
+        self._turnstile = asyncio.Lock()
         self._per_namespace: Counter[str] = Counter()
         self._published_by: dict[str, _Scheduler] = {}
 
@@ -129,6 +131,9 @@ class Collector:
     async def _follow(self, key: SchedulerKey, scheduler: _Scheduler) -> None:
         source, failures = scheduler.source, 0
         while True:
+            # Readings that are due together start one by one, so requests and lookups get in between.
+            async with self._turnstile:
+                await asyncio.sleep(0)
             began = clock.now()
             if trouble := self._inventory.trouble(key):
                 source.fail("kubernetes", trouble)
@@ -138,7 +143,7 @@ class Collector:
                 except Exception as error:  # Whatever one scheduler provokes, the others go on.
                     log.exception("reading scheduler %s failed", key)
                     source.fail("internal", f"the adapter failed with {type(error).__name__}; see its log")
-            failures = failures + 1 if source.error else 0
+            failures, scheduler.tried = failures + 1 if source.error else 0, True
             self._plan(key, scheduler)
             for uid in scheduler.decisions if failures else ():
                 self._telemetry.add(uid, "scrape_failures")
@@ -182,7 +187,8 @@ class Collector:
                 pods, busy = len(before.pods), before.counts.busy
                 self._telemetry.add(decision.uid, "busy_pod_seconds", busy * elapsed)
                 self._telemetry.add(decision.uid, "idle_pod_seconds", (pods - busy) * elapsed)
-            for writer in self._writers:
+            # After a start, a scheduler that awaits its first reading is worth no Event.
+            for writer in self._writers if scheduler.tried else ():
                 writer.notice(decision, now)
 
     def _withdraw(self, decision: Decision) -> None:
