@@ -17,6 +17,8 @@ from dask_hpa.text import printable
 
 log = logging.getLogger(__name__)
 
+AGGREGATOR = "system:kube-aggregator"  # The API server itself.
+
 
 class Aggregated:
     def __init__(self, kube: Kube, tls: Tls, answers: Answers) -> None:
@@ -46,7 +48,9 @@ class Aggregated:
             raise Refusal(405, "dask-hpa's APIs can be read, but neither written nor watched")
         path = request.path.removesuffix("/")
         if path in routes.DISCOVERY:
-            await self._authorize(user, path)
+            # One refusal would hide our APIs from every HPA for a minute, so no review may cause it.
+            if user.name != AGGREGATOR:
+                await self._authorize(user, path)
             return reply(routes.DISCOVERY[path])
         access = routes.access(path)
         await self._authorize(user, access)
