@@ -7,8 +7,15 @@ from tests.faults.support.job import Job
 from tests.faults.support.replicas import Replicas
 
 
+@pytest.fixture(scope="module")
+def one_replica_afterwards(adapter):
+    yield
+    for replica in adapter.replicas[1:]:
+        adapter.stop(replica)
+
+
 @pytest.fixture
-def pair(adapter):
+def pair(adapter, one_replica_afterwards):
     """Two replicas of the adapter, one of which leads."""
     replicas = Replicas(adapter)
     replicas.fill()

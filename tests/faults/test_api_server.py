@@ -10,6 +10,7 @@ from tests.faults.support.job import WINDOW
 from tests.faults.support.relay import Relay
 from tests.faults.support.replicas import answers
 from tests.faults.support.throttle import throttled
+from tests.faults.support.tls import status_line, stored
 
 
 def test_a_restart_that_expires_every_watch(job, pair, sandbox, namespace):
@@ -55,4 +56,8 @@ def test_too_many_requests(job, pair, sandbox, stage):
         wait_for(lambda: not job.hpa_is_active(), "the HPA to see the error")
         job.ask_for_more()
         holds(lambda: stage.replicas() == 2, "the size outlasts the HPA's window", WINDOW + 1)
+        caller = stored(sandbox, "ca.crt"), sandbox.control_plane.front_proxy_client
+        for replica in pair:
+            assert status_line(replica, *caller).endswith("200"), "the API server's discovery needs no review"
+            assert status_line(replica, *caller, user="someone").endswith("503")
     job.finish()

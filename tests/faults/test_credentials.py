@@ -1,8 +1,6 @@
 """Tokens and certificates are replaced under running replicas."""
 
 import base64
-import socket
-import ssl
 import sys
 from datetime import UTC, datetime, timedelta
 
@@ -14,9 +12,8 @@ from dask_hpa.sandbox.control_plane import FRONT_PROXY_NAME
 from dask_hpa.sandbox.pki import Authority
 from dask_hpa.sandbox.rest import Rest
 from tests.e2e.support import wait_for
+from tests.faults.support.tls import HOST, SECRET, status_line, stored
 
-HOST = f"{RELEASE}.{NAMESPACE}.svc"
-SECRET = f"{RELEASE}-tls"
 # The real overlap would make a rotation last five minutes.
 HURRIED = "import dask_hpa.cli, dask_hpa.kube.certificates as c; c.OVERLAP = 4; dask_hpa.cli.main()"
 
@@ -41,27 +38,6 @@ def test_the_token_is_replaced_and_the_old_one_revoked(bound_token, job, sandbox
     sandbox.delete("secret", "anchor", NAMESPACE)
     wait_for(lambda: not old.answers("/api"), "the old token to be refused")
     job.finish()
-
-
-def stored(sandbox, name):
-    return base64.b64decode(sandbox.get("secret", SECRET, NAMESPACE)["data"][name])
-
-
-def status_line(replica, authority, client=()):
-    """Of a discovery call straight to a replica; empty if either side rejects the other's certificate."""
-    tls = ssl.create_default_context(cadata=authority.decode())
-    if client:
-        tls.load_cert_chain(*client)
-    request = "GET /apis HTTP/1.0\r\nX-Remote-User: test\r\nX-Remote-Group: system:masters\r\n\r\n"
-    try:
-        with (
-            socket.create_connection((replica.host, replica.port), 30) as plain,
-            tls.wrap_socket(plain, server_hostname=HOST) as secure,
-        ):
-            secure.sendall(request.encode())
-            return secure.recv(12).decode()
-    except (ssl.SSLError, ConnectionError):
-        return ""
 
 
 @pytest.fixture
