@@ -58,7 +58,7 @@ class Wave:
         listed = await self._fleet.call(
             "GET", f"{path('v1', 'pods', TEAM)}?labelSelector={names.SCHEDULER_LABEL}"
         )
-        await each(map(self._tend, listed["items"]))
+        await each(self._tend(pod | {"apiVersion": "v1", "kind": "Pod"}) for pod in listed["items"])
         await self._fleet.update(*self._groups)
 
     async def _tend(self, pod):
@@ -74,6 +74,16 @@ class Wave:
     def writes(self):
         lines = self._audit_log.read_text().splitlines() if self._audit_log.exists() else []
         return Counter(json.loads(line)["objectRef"]["name"] for line in lines)
+
+    async def ebb(self, busy):
+        """A step of the fall, in which the HPA removes some pods and the tasks hop among the rest."""
+        for group in self._groups:
+            group.script.busy, group.script.backlog = busy, 0
+
+        async def fallen():
+            return all(len(group.script.pods) <= 1.2 * busy for group in self._groups)
+
+        await meters.until(fallen, f"about {busy} pods in every group")
 
     async def settle(self, size, *, busy, backlog):
         """Set the work, and wait for `size` workers in every group. Gives the writes while it stays."""
@@ -92,7 +102,10 @@ class Wave:
 
 
 async def main():
-    print(f"{GROUPS} groups that rise from {LOW} to {HIGH} pods and fall again, two replicas", flush=True)
+    print(
+        f"{GROUPS} groups that rise from {LOW} to {HIGH} pods and fall in three steps, two replicas",
+        flush=True,
+    )
     verdicts = meters.Verdicts()
     with tempfile.TemporaryDirectory() as folder:
         policy, log = Path(folder, "policy.json"), Path(folder, "audit.log")
@@ -110,6 +123,8 @@ async def main():
                 await wave.build()
                 async with meters.repeating((1, wave.kubelet)):
                     steady = await wave.settle(HIGH, busy=HIGH, backlog=100_000)
+                    for busy in (HIGH // 2, HIGH // 4):
+                        await wave.ebb(busy)
                     steady += await wave.settle(LOW, busy=1, backlog=0)
                 writes = wave.writes()
     assert writes, "no pod was marked before the fall, or the audit log missed it"

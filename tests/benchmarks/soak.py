@@ -82,7 +82,8 @@ async def main():
         statuses = Counter()
         async with meters.repeating((2, churn.step), (5, sample)):
             while (left := began + 60 * args.minutes - time.monotonic()) > 0:
-                reads = await meters.read_as_hpas(load.fleet.sandbox, replica, load.groups, min(left, 60))
+                lasting = load.groups[args.groups // 2 :]
+                reads = await meters.read_as_hpas(load.fleet.sandbox, replica, lasting, min(left, 60))
                 statuses.update(status for _, status in reads)
         await churn.mend_all()
 
@@ -97,10 +98,10 @@ async def main():
     meters.note(f"reads by status: {dict(statuses)}; {meters.machine_load()}")
     quarter = len(samples) // 4
     for name, allowed in ALLOWED.items():
-        early, late = (
-            statistics.median(sample[name] for sample in part)
-            for part in (samples[quarter : 2 * quarter], samples[-quarter:])
-        )
+        # Large replies in flight come and go, while a leak raises the floor.
+        level = min if name == "memory" else statistics.median
+        parts = samples[quarter : 2 * quarter], samples[-quarter:]
+        early, late = (level(sample[name] for sample in part) for part in parts)
         verdicts.at_most(
             f"growth of {name}, from {early:.1f} to {late:.1f}", 100 * (late / early - 1), allowed, "%"
         )
