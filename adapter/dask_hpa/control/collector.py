@@ -210,16 +210,4 @@ def _unless_scheduler(group: Group, source: Source) -> Group:
 
 def _one_too_many(group: Group) -> Decision:
     why = f"its scheduler has more than {GROUPS_PER_SCHEDULER} groups; merge some, or use another scheduler"
-    return Decision(
-        namespace=group.namespace,
-        name=group.name,
-        uid=group.uid,
-        scheduler=group.scheduler,
-        labels=group.labels,
-        sized_by=group.sized_by,
-        subject=group.subject,
-        wanted=None,
-        served=None,
-        error=why,
-        reasons=(Reason(Cause.INVALID_SETTING, why),),
-    )
+    return replace(Decision.undecided(group), error=why, reasons=(Reason(Cause.INVALID_SETTING, why),))

@@ -4,7 +4,7 @@ from enum import IntEnum, StrEnum
 
 from msgspec import Struct
 
-from dask_hpa.model.cluster import Subject
+from dask_hpa.model.cluster import Group, Subject
 
 
 class Cause(StrEnum):
@@ -192,6 +192,21 @@ class Decision(Struct, frozen=True, kw_only=True):
     patches: tuple[PodPatch, ...] = ()
     cross_zero_to: int | None = None
     reap: tuple[str, str] | None = None  # A pod's name and UID.
+
+    @classmethod
+    def undecided(cls, group: Group) -> "Decision":
+        return cls(
+            namespace=group.namespace,
+            name=group.name,
+            uid=group.uid,
+            scheduler=group.scheduler,
+            labels=group.labels,
+            sized_by=group.sized_by,
+            subject=group.subject,
+            version=group.version,
+            wanted=None,
+            served=None,
+        )
 
 
 class Report(Struct, frozen=True):

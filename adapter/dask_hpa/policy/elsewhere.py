@@ -43,8 +43,6 @@ def narrowed(decision: Decision, roster: Roster, snapshot: Snapshot) -> Decision
         decision = replace(decision, wanted=None, shares=(), for_work=0, for_held=0, for_data=0)
     return replace(
         decision,
-        sized_by=group.sized_by,
-        subject=group.subject,
         served=None,
         error=why,
         reasons=ranked(kept, [Reason(Cause.SIZED_ELSEWHERE, why)]),

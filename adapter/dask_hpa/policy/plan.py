@@ -105,15 +105,8 @@ def _note_size(roster: Roster, now: float) -> None:
 def _describe(roster: Roster, snapshot: Snapshot, found: Iterable[Reason]) -> Decision:
     """The part of a decision that needs no reading."""
     group, hpa = roster.group, roster.group.hpa
-    return Decision(
-        namespace=group.namespace,
-        name=group.name,
-        uid=group.uid,
-        scheduler=group.scheduler,
-        labels=group.labels,
-        version=group.version,
-        wanted=None,
-        served=None,
+    return replace(
+        Decision.undecided(group),
         read_at=snapshot.read_at,
         expires=(snapshot.read_at or 0) + STALE_AFTER,
         source=snapshot.reading.source if snapshot.reading else "",
