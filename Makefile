@@ -5,13 +5,17 @@ UV_VERSION := 0.13.15
 UV := $(BIN)/uv
 INSTALL := $(UV) pip install --quiet --compile-bytecode --python $(BIN)/python
 
+# The tests start hundreds of Python processes, and each would compile its imports again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint lock clean
 
 demo: $(VENV)/.demo
 	$(BIN)/dask-hpa demo $(ARGS)
 
+# Most of a test's time is waiting, so three run at once, each on its own sandbox.
 test: $(VENV)/.dev
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
