@@ -34,7 +34,7 @@ SCHEDULER_WEIGHT = 25
 PODS_PER_SECOND = 4000
 SCHEDULERS_PER_NAMESPACE = 1000  # A namespace with more is read more slowly; the others are not.
 GROUPS_PER_SCHEDULER = 64
-FIRST_LOOKUPS = 12  # At once. Past 20 connections, httpx opens one for every call.
+FIRST_LOOKUPS = 6  # At once. Each call costs httpx more for every connection that is open.
 
 
 @dataclass

@@ -79,11 +79,9 @@ class Source:
 
     async def _read(self) -> None:
         overdue = clock.now() > (self._recheck_at or 0) and not self.lookups.again.locked()
-        located = False
         if self._scraper is None or self.error or overdue:
             try:
-                await self._locate()
-                located = True
+                await self._locate(cached=True)
             except KubeError:
                 if self._scraper is None:
                     raise
@@ -95,8 +93,7 @@ class Source:
         if self._reading and reading.scheduler_id != self._reading.scheduler_id:
             self._unbroken_since = None
             before = self.location
-            if not located:  # The address may have passed to another tenant's scheduler.
-                await self._locate()
+            await self._locate(cached=False)  # The address may have passed to another tenant's scheduler.
             if self.location != before:
                 raise NotLocated("the scheduler has moved")
         if self._strangers.any_new(reading.workers):
@@ -105,7 +102,7 @@ class Source:
         self._reading, self._read_at, self.error = reading, began, ""
         self._unbroken_since = self._unbroken_since or began
 
-    async def _locate(self) -> None:
+    async def _locate(self, *, cached: bool) -> None:
         first = self._recheck_at is None
         self._recheck_at = clock.now() + RECHECK_AFTER * random.uniform(0.5, 1.0)
         async with (
@@ -114,7 +111,7 @@ class Source:
         ):
             await asyncio.sleep(0 if first else LOOKUP_SPACING)
             try:
-                location = await locate(self._kube, self._key, self._config)
+                location = await locate(self._kube, self._key, self._config, cached=cached)
             except NotLocated as error:
                 self.location = self._scraper = None
                 absent = isinstance(error, NoRunningPod)

@@ -1,15 +1,17 @@
 """Find a scheduler's address. Tenants write Endpoints and ExternalNames, so neither is trusted."""
 
+import msgspec
 from msgspec import Struct
 
 from dask_hpa.config import Config
-from dask_hpa.kube.client import Json, Kube, path
+from dask_hpa.kube.client import Json, Kube, Params, path
 from dask_hpa.kube.convert import SERVICE_NAME
 from dask_hpa.kube.watch import decode
 from dask_hpa.kube.wire import Object
 from dask_hpa.model.cluster import SchedulerKey
 from dask_hpa.workload import dashboard_address
 
+LONGEST_LIST = 2 << 20  # More than any one pod.
 METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
 
@@ -32,7 +34,8 @@ class NoRunningPod(NotLocated):
     """The Service is right, and nothing runs behind it."""
 
 
-async def locate(kube: Kube, key: SchedulerKey, config: Config) -> Location:
+async def locate(kube: Kube, key: SchedulerKey, config: Config, *, cached: bool = False) -> Location:
+    """`cached` accepts the API server's cache. Otherwise etcd may send it the namespace's every pod."""
     named = SERVICE_NAME.fullmatch(key.service)
     service = await kube.find(path("v1", "services", key.namespace, key.service)) if named else None
     if service is None:
@@ -41,7 +44,7 @@ async def locate(kube: Kube, key: SchedulerKey, config: Config) -> Location:
     if not selector or service["spec"].get("type") == "ExternalName":
         raise NotLocated(f"Service {key} selects no pods; give it a selector for the scheduler's pod")
 
-    pod = await _only_pod(kube, key, selector)
+    pod = await _only_pod(kube, key, selector, cached)
     if pod["spec"].get("hostNetwork") and not config.allow_host_network:
         raise NotLocated(
             "the scheduler is on the host network, which needs the adapter's --allow-host-network"
@@ -62,19 +65,25 @@ async def running_pods(kube: Kube, namespace: str, selector: str) -> list[str]:
     return [pod.metadata.uid for pod in decode(body, _Listed).items or ()]
 
 
-async def _only_pod(kube: Kube, key: SchedulerKey, selector: dict[str, str]) -> Json:
-    listed = await kube.get(
-        path("v1", "pods", key.namespace),
-        {
-            "labelSelector": ",".join(f"{name}={value}" for name, value in selector.items()),
-            "fieldSelector": "status.phase=Running",
-            "limit": 5,
-        },
-    )
+async def _only_pod(kube: Kube, key: SchedulerKey, selector: dict[str, str], cached: bool) -> Json:
+    several = f"Service {key} selects several Running pods; it must select only the scheduler"
+    params: Params = {
+        "labelSelector": ",".join(f"{name}={value}" for name, value in selector.items()),
+        "fieldSelector": "status.phase=Running",
+        "limit": 5,
+        **({"resourceVersion": "0"} if cached else {}),
+    }
+    body = bytearray()
+    async with kube.stream("GET", path("v1", "pods", key.namespace), params=params) as reply:
+        async for chunk in reply.aiter_bytes():
+            body += chunk
+            if len(body) > LONGEST_LIST:  # The cache ignores `limit`.
+                raise NotLocated(several)
+    listed = msgspec.json.decode(body)
     running: list[Json] = [pod for pod in listed["items"] if pod["status"].get("podIP")]
     pods = [pod for pod in running if "deletionTimestamp" not in pod["metadata"]] or running
     if not pods:
         raise NoRunningPod(f"Service {key} selects no Running pod")
     if len(pods) > 1:
-        raise NotLocated(f"Service {key} selects several Running pods; it must select only the scheduler")
+        raise NotLocated(several)
     return pods[0]
