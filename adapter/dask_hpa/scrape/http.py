@@ -2,6 +2,8 @@
 
 import asyncio
 import errno
+import io
+import mmap
 
 import aiohttp
 from aiohttp.http import HttpProcessingError
@@ -100,15 +102,17 @@ class Dashboard:
 
 
 async def _read(response: aiohttp.ClientResponse, route: str, limit: int) -> bytes:
-    parts: list[bytes] = []
     size = 0
     try:
         if (response.content_length or 0) <= limit:
-            while size <= limit:
-                if not (part := await response.content.readany()):
-                    return b"".join(parts)
-                parts.append(part)
-                size += len(part)
+            # A mapping goes back to the system when it is closed. The heap would stay at its largest.
+            large = limit > SMALL_BYTES
+            with mmap.mmap(-1, limit, access=mmap.ACCESS_COPY) if large else io.BytesIO() as body:
+                while (size := size + len(part := await response.content.readany())) <= limit:
+                    if not part:
+                        body.seek(0)
+                        return body.read(size)
+                    body.write(part)
     except (aiohttp.ClientError, HttpProcessingError, OSError, ValueError):
         raise malformed(route, "cut short") from None
     raise too_large(route, f"{limit >> 20} MiB")
