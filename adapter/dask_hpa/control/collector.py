@@ -34,7 +34,7 @@ SCHEDULER_WEIGHT = 25
 PODS_PER_SECOND = 4000
 SCHEDULERS_PER_NAMESPACE = 1000  # A namespace with more is read more slowly; the others are not.
 GROUPS_PER_SCHEDULER = 64
-FIRST_LOOKUPS = 6  # At once. Each call costs httpx more for every connection that is open.
+LOOKUPS_AT_ONCE = 8  # Each call costs httpx more for every connection that is open.
 
 
 @dataclass
@@ -65,7 +65,7 @@ class Collector:
         self._rules = Rules(config.hpa_period, config.reaper_grace)
         self._schedulers: dict[SchedulerKey, _Scheduler] = {}
         self._tenants: dict[str, tuple[Lookups, Allowance]] = {}
-        self._opening = asyncio.Semaphore(FIRST_LOOKUPS)
+        self._lookups = asyncio.Semaphore(LOOKUPS_AT_ONCE)
         self._turnstile = asyncio.Lock()
         self._per_namespace: Counter[str] = Counter()
         self._published_by: dict[str, _Scheduler] = {}
@@ -99,7 +99,7 @@ class Collector:
 
     def _add(self, key: SchedulerKey) -> None:
         self._per_namespace[key.namespace] += 1
-        lookups, allowance = self._tenants.setdefault(key.namespace, (Lookups(self._opening), Allowance()))
+        lookups, allowance = self._tenants.setdefault(key.namespace, (Lookups(self._lookups), Allowance()))
         strangers = Strangers(key, self._kube, self._inventory)
         source = Source(
             key, self._kube, lookups, allowance, self._session, self._config, self._telemetry, strangers

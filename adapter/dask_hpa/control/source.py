@@ -1,7 +1,6 @@
 """One scheduler as a source of readings: where it is, and what it last said."""
 
 import asyncio
-import contextlib
 import random
 from dataclasses import dataclass, field
 
@@ -27,9 +26,13 @@ LOOKUP_SPACING = 0.05
 class Lookups:
     """One namespace's turns at the Kubernetes API, so that its broken schedulers delay only each other."""
 
-    opening: asyncio.Semaphore  # Shared by the first lookups of all namespaces.
+    shared: asyncio.Semaphore  # With all other namespaces.
     first: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(4))
     again: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    @property
+    def busy(self) -> bool:
+        return self.again.locked() or self.shared.locked()
 
 
 class Source:
@@ -78,7 +81,7 @@ class Source:
             self.fail("kubernetes", str(error))
 
     async def _read(self) -> None:
-        overdue = clock.now() > (self._recheck_at or 0) and not self.lookups.again.locked()
+        overdue = clock.now() > (self._recheck_at or 0) and not self.lookups.busy
         if self._scraper is None or self.error or overdue:
             try:
                 await self._locate(cached=True)
@@ -105,13 +108,11 @@ class Source:
     async def _locate(self, *, cached: bool) -> None:
         first = self._recheck_at is None
         self._recheck_at = clock.now() + RECHECK_AFTER * random.uniform(0.5, 1.0)
-        async with (
-            self.lookups.first if first else self.lookups.again,
-            self.lookups.opening if first else contextlib.nullcontext(),
-        ):
+        async with self.lookups.first if first else self.lookups.again:
             await asyncio.sleep(0 if first else LOOKUP_SPACING)
             try:
-                location = await locate(self._kube, self._key, self._config, cached=cached)
+                async with self.lookups.shared:
+                    location = await locate(self._kube, self._key, self._config, cached=cached)
             except NotLocated as error:
                 self.location = self._scraper = None
                 absent = isinstance(error, NoRunningPod)
