@@ -1,5 +1,6 @@
 """Put each new reason on the Deployment as an Event, once."""
 
+import asyncio
 from dataclasses import dataclass, field
 
 from dask_hpa import clock
@@ -12,6 +13,7 @@ from dask_hpa.telemetry import Telemetry
 
 SETTLE = 5.0  # A reason that passes sooner is not news.
 QUIET = 600.0  # Nor is one that comes back within this time.
+SPACING = 0.04  # A new leader has news of every group, and none of it is urgent.
 
 _Topic = tuple[Cause, str]
 
@@ -31,6 +33,7 @@ class Announcer(Writer):
     def __init__(self, kube: Kube, lease: Lease, telemetry: Telemetry) -> None:
         super().__init__(kube, lease, telemetry)
         self._groups: dict[str, _Said] = {}
+        self._pace = asyncio.Lock()
 
     def has_work(self, decision: Decision, now: float) -> bool:
         said = self._groups.get(decision.uid) or self._groups.setdefault(decision.uid, _Said())
@@ -55,6 +58,8 @@ class Announcer(Writer):
         for reason in self._news(decision, now):
             topic, cause = _topic(reason), reason.cause
             once = topic[1], now // QUIET
+            async with self._pace:
+                await asyncio.sleep(SPACING)
             await writes.post_event(
                 self.kube, decision, cause, reason.message, once=once, warning=cause.is_fault
             )
