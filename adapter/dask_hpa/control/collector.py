@@ -30,7 +30,7 @@ INTERVAL = 1.0
 LONGEST_INTERVAL = 3.0
 LONGEST_BACKOFF = 5.0
 # Reading a scheduler costs about as much as planning this many pods.
-SCHEDULER_WEIGHT = 25
+SCHEDULER_WEIGHT = 50
 PODS_PER_SECOND = 4000
 SCHEDULERS_PER_NAMESPACE = 1000  # A namespace with more is read more slowly; the others are not.
 GROUPS_PER_SCHEDULER = 64

@@ -16,6 +16,7 @@ class Forwarder:
         self._backends: Sequence[Address] = ()
         self._turns = itertools.count()
         self._server: asyncio.Server | None = None
+        self._handlers: set[asyncio.Task[None]] = set()  # The loop holds them only weakly.
 
     async def lead_to(self, backends: Sequence[Address]) -> None:
         self._backends = backends
@@ -26,6 +27,9 @@ class Forwarder:
             self._server = None
 
     async def _forward(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        if handler := asyncio.current_task():
+            self._handlers.add(handler)
+            handler.add_done_callback(self._handlers.discard)
         # Python 3.11 logs a traceback for a handler that ends cancelled, as all do when the loop closes.
         with contextlib.closing(writer), contextlib.suppress(asyncio.CancelledError):
             backends, turn = self._backends, next(self._turns)
