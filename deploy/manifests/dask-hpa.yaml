@@ -276,7 +276,7 @@ spec:
               memory: 1Gi
             requests:
               cpu: 100m
-              memory: 192Mi
+              memory: 160Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -60,7 +60,7 @@ dashboard:  # A ConfigMap for Grafana's sidecar.
 
 replicas: 2
 resources:
-  requests: {cpu: 100m, memory: 192Mi}
+  requests: {cpu: 100m, memory: 160Mi}
   limits: {memory: 1Gi}
 priorityClassName: ""
 nodeSelector: {}
