@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from dask_hpa.model.decision import Cause
 from dask_hpa.model.reading import Kind
 from dask_hpa.store import Unknown, served_value
-from tests.unit.world import GPU, World, causes, decide, group, reading, with_hpa, workers
+from tests.unit.world import GPU, World, causes, decide, group, pod, reading, with_hpa, worker, workers
 
 
 def backlog(tasks, of=None):
@@ -40,8 +40,16 @@ def test_case_35_the_first_reading_after_an_outage_shrinks_nothing():
     assert world.miss(failing, after=360).served is None
     held = world.see(failing, backlog(0, cpu))
     assert held.served == 50
-    assert Cause.RECOVERING in causes(held)
+    assert Cause.RECOVERING in causes(world.see(failing, backlog(0, cpu), after=60))
     assert world.see(cpu, backlog(0, cpu)).served == 0
+
+
+def test_an_outage_that_the_hpa_could_not_record_still_starts_a_new_window():
+    cpu, world = group(pods=5), World()
+    world.see(cpu, backlog(5, cpu))
+    world.miss(cpu, after=360)
+    assert world.see(cpu, backlog(0, cpu)).served == 5
+    assert world.see(cpu, backlog(0, cpu), after=17).served == 0
 
 
 def test_our_own_start_holds_the_size_and_the_hold_never_follows_replicas_upwards():
@@ -107,8 +115,12 @@ def test_a_brake_shows_the_wanted_size_and_changes_nothing(brake, cause, pods, t
     assert (decision.patches, decision.cross_zero_to) == ((), None)
 
 
-def test_a_paused_group_does_not_ratchet_up_in_a_surge():
-    assert decide(group(pods=21, replicas=20, paused=True)).served is None
+@pytest.mark.parametrize("paused", [True, False])
+def test_a_held_group_does_not_ratchet_up_in_a_surge(paused):
+    surging = group(pods=[pod(f"p{n}", owner=f"rs{n % 2}") for n in range(21)], replicas=20, paused=paused)
+    present = [worker(surging, 0, actors=1), *workers(surging, 1)]
+    assert decide(with_hpa(surging, down_tolerance=0.1), [], present).served is None
+    assert decide(surging, [], present).served == 20
 
 
 def test_changes_of_size_are_kept_with_their_cause():

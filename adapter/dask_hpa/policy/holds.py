@@ -26,7 +26,9 @@ def hold(roster: Roster, wanted: int, rules: Rules, now: float) -> Held:
     group, history, hpa = roster.group, roster.history, roster.group.hpa
     replicas, recovering = group.replicas, history.served is None
 
-    history.peaks = _record(history.peaks, wanted, rules.hpa_period * PERIOD_SLACK, now)
+    # The HPA may have shared our outage, and still show itself active: it gets one sample of the old size.
+    peak = max(wanted, replicas) if recovering and history.peaks else wanted
+    history.peaks = _record(history.peaks, peak, rules.hpa_period * PERIOD_SLACK, now)
     served = max(wanted, min(history.peaks[0][1], replicas))
 
     order = real_order(roster.active) if wanted < replicas else []

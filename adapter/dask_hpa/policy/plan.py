@@ -149,7 +149,7 @@ def _decide(
     wanted = max(for_work, for_held, data.pods)
 
     held = hold(roster, wanted, rules, now)
-    served, error = _unless_frozen(roster, held.served)
+    served, error = _to_serve(roster, held)
     past.served = served
     return replace(
         _describe(roster, snapshot, [*found, *reasons.of_size(roster, work, data, wanted, held, now)]),
@@ -168,13 +168,15 @@ def _decide(
     )
 
 
-def _unless_frozen(roster: Roster, served: int) -> tuple[int | None, str]:
+def _to_serve(roster: Roster, held: Held) -> tuple[int | None, str]:
     group = roster.group
-    if not group.frozen:
-        return served, ""
-    if group.status_replicas > group.replicas:  # Given its own size, the HPA would adopt the surge.
+    served = group.replicas if group.frozen else held.served
+    # Given a number within its tolerance, the HPA adopts a rollout's surge, and a hold would then follow it.
+    tolerance = group.hpa.down_tolerance if group.hpa else 0
+    adopts_surge = group.replicas < group.status_replicas <= served + tolerance * group.status_replicas
+    if adopts_surge and (group.frozen or held.gated):
         return None, f"it is held at {text.count(group.replicas, 'pod')} during a rollout"
-    return group.replicas, ""
+    return served, ""
 
 
 def _costs(roster: Roster, wanted: int, held: Held, rules: Rules, now: float) -> dict[str, Tier]:
