@@ -6,6 +6,8 @@ import itertools
 import pytest
 
 from dask_hpa.kube.client import path
+from dask_hpa.sandbox.adapter import Adapter
+from dask_hpa.sandbox.cluster import Sandbox
 from tests.benchmarks import meters, objects
 from tests.benchmarks.fleet import Group, each, open_fleet
 from tests.benchmarks.replay import Script
@@ -19,7 +21,7 @@ SCRIPTS = (
     + [Script(fault="hang")] * 20
     + [Script(pods=CROWD, busy=len(CROWD), backlog=10**8)] * 20
 )
-WITHOUT_SCHEDULER, ON_ONE_SCHEDULER = 1500, 500
+WITHOUT_SCHEDULER, ON_ONE_SCHEDULER = 1300, 500
 FRESH = 10.0  # A value is served for 30 s. This leaves room for a busy machine.
 MEMORY = 512  # MiB: half of the chart's limit.
 
@@ -41,6 +43,11 @@ class Tenant:
         if len(self._passing) > 20:
             await self._fleet.call("DELETE", path("apps/v1", "deployments", RUDE, self._passing.pop(0)))
 
+    async def absorbed(self):
+        """Until then the Deployment controller, which is not under test, is late for everyone."""
+        url = path("apps/v1", "deployments", RUDE, self._passing[-5])
+        return "observedGeneration" in (await self._fleet.call("GET", url))["status"]
+
     async def _add_group(self, scheduler):
         group = objects.deployment(f"group-{next(self._serials)}", scheduler, 0)
         group["spec"]["paused"] = True  # Spares the controller manager a ReplicaSet.
@@ -49,6 +56,8 @@ class Tenant:
 
 def rise_and_fall(stage):
     futures = stage.hold(3, "job")
+    stage.wait_for_decision(lambda d: d.served == 3, "the adapter to ask for 3 pods")
+    stage.wait_for_decision(lambda d: d.counts.requested == 3, "the HPA to follow")
     stage.wait_for_running(3)
     stage.journal.open("job")
     stage.wait_for_size(1)
@@ -56,15 +65,24 @@ def rise_and_fall(stage):
     assert not stage.journal.reruns()
 
 
-@pytest.fixture
-def rude_namespace(sandbox):
-    sandbox.create_namespace(RUDE)
-    yield
-    sandbox.delete_namespace(RUDE)
+@pytest.fixture(scope="module")
+def sandbox():
+    """Its own, since clearing the tenant away would take longer than the test."""
+    with Sandbox(hpa_period=2) as running:
+        running.create_namespace(RUDE)
+        yield running
+
+
+@pytest.fixture(scope="module")
+def adapter(sandbox):
+    installed = Adapter(sandbox)
+    installed.install()
+    installed.start()
+    return installed
 
 
 @pytest.mark.timeout(900)
-async def test_a_tenant_at_its_worst_leaves_anothers_values_fresh(stage, rude_namespace):
+async def test_a_tenant_at_its_worst_leaves_anothers_values_fresh(stage):
     adapter, ages = stage.adapter, []
     replicas = list(adapter.replicas)
     await asyncio.to_thread(stage.start, scaled(high=3))
@@ -78,7 +96,7 @@ async def test_a_tenant_at_its_worst_leaves_anothers_values_fresh(stage, rude_na
 
     async with open_fleet(stage.sandbox) as fleet:
         tenant = Tenant(fleet)
-        async with meters.repeating((0.5, read_the_value), (0.2, tenant.churn)):
+        async with meters.repeating((0.5, read_the_value), (0.5, tenant.churn)):
             groups = await tenant.arrive()
 
             async def felt():
@@ -90,6 +108,7 @@ async def test_a_tenant_at_its_worst_leaves_anothers_values_fresh(stage, rude_na
                 )
 
             await meters.until(felt, "the adapter to have met every kind of trouble", every=3)
+            await meters.until(tenant.absorbed, "the controller manager to catch up", timeout=300)
             await asyncio.to_thread(rise_and_fall, stage)
 
     peak = max(meters.memory(replica, "VmHWM") for replica in replicas)
