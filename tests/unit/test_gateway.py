@@ -132,8 +132,9 @@ def test_the_reapers_guards_hold(annotations, circumstance, cause):
     assert (decision.reap, decision.served, causes(decision)[0]) == (None, None, cause)
 
 
-def test_workers_with_resources_are_reaped_without_the_probe():
+def test_workers_with_resources_are_reaped_without_the_probe(monkeypatch):
     group, seen = cluster(), World()
+    monkeypatch.setattr("dask_hpa.clock.now", lambda: seen.now)
     left = reading([Kind()], workers(group, 0, 4, resources=GPU), "stock")
     seen.see(group, left)
     decision = seen.see(group, left, after=301)

@@ -129,6 +129,16 @@ def test_stale_marks_are_mended_when_the_shrink_is_due():
     assert [each.cost for each in cpu.pods] == [Tier.EMPTY, Tier.BUSY]
 
 
+def test_hopping_short_tasks_cost_a_pod_two_writes_in_a_fall():
+    cpu, world, written = group(pods=2), World(), []
+    for turn in range(10):
+        seen = reading(SHORT, [worker(cpu, 0, tasks=turn % 2), worker(cpu, 1, tasks=1 - turn % 2)])
+        decision = world.see(cpu, seen, after=15)
+        written += [patch.name for patch in decision.patches]
+        cpu = patched(cpu, decision)
+    assert sorted(written) == ["cpu-p0", "cpu-p0", "cpu-p1", "cpu-p1"]
+
+
 def test_a_marked_pod_that_takes_a_long_task_closes_the_gate_until_it_is_marked_again():
     cpu, world = group(pods=3), World()
     cpu = patched(cpu, world.see(cpu, reading([], workers(cpu))))

@@ -33,6 +33,7 @@ class PodHistory(Struct, frozen=True, gc=False):
     absent_since: float | None = None
     cost: int | None = None
     cost_since: float = float("-inf")
+    marks: int = 0  # Changes of its cost since the group last grew.
 
 
 class GroupHistory(Struct):

@@ -8,6 +8,8 @@ from dask_hpa.policy.inputs import Rules, lasted
 from dask_hpa.policy.roster import Roster, Seat
 
 REMARK_AFTER = 10.0
+MARKS_PER_FALL = 2
+NEW_FALL_AFTER = 900.0
 RELEASE_AFTER = 30.0  # Protection outlasts the gaps between tasks.
 
 _PHASES = {"Pending": 0, "Unknown": 1}
@@ -53,7 +55,8 @@ def marks(roster: Roster, order: Sequence[Seat], size: int, due: bool, now: floa
     """Costs to write, by pod UID, for a shrink to `size`.
 
     A cost is written once, and again only if it would pick a wrong victim. Short tasks hop between
-    pods all the time, so a mistake among removable pods waits until the shrink is `due`.
+    pods all the time, so a mistake among removable pods waits until the shrink is `due`, and is mended
+    only once: the drain makes it harmless.
     """
     victims = max(0, len(order) - size)
     misplaced, cheapest_behind = False, Tier.HELD
@@ -68,7 +71,8 @@ def marks(roster: Roster, order: Sequence[Seat], size: int, due: bool, now: floa
         pod = seat.pod
         if is_contested(seat) or pod.cost == seat.tier:
             continue
-        settled = now - roster.history.pods[pod.uid].cost_since >= REMARK_AFTER
+        past = roster.history.pods[pod.uid]
+        settled = now - past.cost_since >= (REMARK_AFTER if past.marks < MARKS_PER_FALL else NEW_FALL_AFTER)
         crosses_held = Tier.HELD in (seat.tier, pod.cost)
         if pod.our_cost is None or (misplaced and (crosses_held or (due and settled))):
             costs[pod.uid] = seat.tier

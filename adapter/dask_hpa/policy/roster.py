@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from statistics import median
 
+from msgspec.structs import replace
+
 from dask_hpa.model.cluster import Group, Pod, PodShape
 from dask_hpa.model.decision import Activity, Counts, Tier
 from dask_hpa.model.reading import Kind, Running, Worker
@@ -225,6 +227,7 @@ def build_roster(
 
 def _track_pods(roster: Roster, unbroken_since: float | None, now: float) -> None:
     history, pods, startups = roster.history, {}, []
+    grew = roster.group.replicas > (history.replicas or 0)
     for seat in roster.active:
         pod = seat.pod
         past = history.pods.get(pod.uid) or PodHistory(cost=pod.cost)
@@ -238,9 +241,12 @@ def _track_pods(roster: Roster, unbroken_since: float | None, now: float) -> Non
         absent_since = None
         if not joined and pod.phase == "Running" and unbroken_since is not None:
             absent_since = now if past.absent_since is None else max(past.absent_since, unbroken_since)
-        if (joined and not past.ever_joined) or absent_since != past.absent_since or pod.cost != past.cost:
-            cost_since = past.cost_since if pod.cost == past.cost else now
-            past = PodHistory(joined or past.ever_joined, absent_since, pod.cost, cost_since)
+        if (joined and not past.ever_joined) or absent_since != past.absent_since:
+            past = replace(past, ever_joined=joined or past.ever_joined, absent_since=absent_since)
+        if grew and past.marks:
+            past = replace(past, marks=0)
+        if pod.cost != past.cost:
+            past = replace(past, cost=pod.cost, cost_since=now, marks=past.marks + 1)
         pods[pod.uid] = past
     history.pods = pods
     if startups:

@@ -33,7 +33,11 @@ def race(scenarios, entries, seeds, lanes):
         free = threading.Semaphore(lanes)
 
         def heat(*arguments):
-            result = run_heat(sandbox, free, *arguments) | {"load": round(os.getloadavg()[1], 1)}
+            try:
+                result = run_heat(sandbox, free, *arguments) | {"load": round(os.getloadavg()[1], 1)}
+            except Exception:
+                logging.exception("heat %s broke", arguments)  # Now, not when all the others have ended.
+                raise
             print(json.dumps(result), flush=True)
             return result
 

@@ -66,6 +66,10 @@ def operator(groups, window):
         return {"replicas": group.low, "spec": pod, "metadata": {"annotations": notes}}
 
     deployment, service = manifests.scheduler(SCHEDULER, probe=False)
+    container = deployment["spec"]["template"]["spec"]["containers"][0]
+    container["readinessProbe"]["httpGet"]["port"] = (
+        "http-dashboard"  # The operator's schema takes no number.
+    )
     selector = {"dask.org/cluster-name": "dask", "dask.org/component": "scheduler"}
     scheduler = {
         "spec": deployment["spec"]["template"]["spec"],
