@@ -275,7 +275,7 @@ spec:
             limits:
               memory: 1Gi
             requests:
-              cpu: 100m
+              cpu: 125m
               memory: 160Mi
           securityContext:
             allowPrivilegeEscalation: false

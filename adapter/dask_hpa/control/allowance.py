@@ -2,7 +2,7 @@
 
 import asyncio
 
-PLANNING_SHARE = 0.25  # Of the event loop's time. A thousand ordinary groups take a third of this.
+PLANNING_SHARE = 0.25  # Of the event loop's time.
 LARGE_REPLIES = 4
 
 
