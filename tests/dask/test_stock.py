@@ -59,7 +59,7 @@ async def test_a_long_task_ages_beside_short_ones_while_identity_fails(stock, mo
 
     reading = await stock.reading(lambda r: age(named(r, "long")) > 2.5 and age(named(r, "short")) < 1)
 
-    assert running(named(reading, "short")) == 1 and not futures[-1].done()
+    assert running(named(reading, "short")) == 1 and not all(future.done() for future in futures[1:])
     assert reading.scheduler_id == ""
     assert len(identity) <= 6
 

@@ -74,7 +74,7 @@ def workers(
     container["image"] = image
     container["env"].append({"name": "POD_NAME", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}})
     if "GPU" in resources:
-        container["resources"] = {"limits": {"nvidia.com/gpu": int(resources["GPU"]) * processes}}
+        container["resources"] = {"limits": {"nvidia.com/gpu": str(int(resources["GPU"]) * processes)}}
     group = deployment(name, container, replicas=replicas, grace=grace, start_delay=start_delay)
     if drain:
         group = attach_workers(group, scheduler, grace=grace)

@@ -42,6 +42,7 @@ def race(scenarios, entries, seeds, lanes):
             return result
 
         heats = [(name, *entry, seed) for seed in range(seeds) for name in scenarios for entry in entries]
+        heats.sort(key=lambda heat: heat[2] < 300)  # The longest tails overlap the other jobs.
         with ThreadPoolExecutor(len(heats)) as pool:
             running = []
             for arguments in heats:
@@ -103,7 +104,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scenario", action="append", choices=SCENARIOS, help="default: all")
     parser.add_argument("--seeds", type=int, default=1, help="runs of each heat")
-    parser.add_argument("--lanes", type=int, default=5, help="jobs that run at once")
+    parser.add_argument("--lanes", type=int, default=8, help="jobs that run at once")
     parser.add_argument("--judged-only", action="store_true", help="only the operator and the 30 s window")
     parser.add_argument("--output", type=Path, default=Path("build/race.json"))
     options = parser.parse_args()

@@ -76,7 +76,8 @@ def _work(client, journal, steps, deadline):
                 for index, seconds in enumerate(step.seconds)
             ]
             for pause in (step.pause, 0) if step.keep_results else (0,):
-                wait(futures, timeout=max(1, deadline - time.time()))
+                with client.as_current():
+                    wait(futures, timeout=max(1, deadline - time.time()))
                 client.gather(futures)
                 time.sleep(pause)
             del futures
