@@ -1,4 +1,4 @@
-"""Run a job on the sandbox, then redraw run.png and save what `explain` said to explain.txt."""
+"""Run a job on the sandbox, then redraw run.png and put what `explain` said in the README."""
 
 import subprocess
 import sys
@@ -108,8 +108,12 @@ def main():
     if not explained:
         sys.exit("`dask-hpa explain` failed, so nothing was redrawn.")
     draw(samples, reruns)
-    (DOCS / "explain.txt").write_text(f"$ dask-hpa explain {GROUP} -n {NAMESPACE}\n{explained}")
-    print(f"Wrote {DOCS / 'run.png'} and {DOCS / 'explain.txt'}")
+    readme = DOCS.parent / "README.md"
+    before, fence, rest = readme.read_text().partition(
+        f"```console\n$ dask-hpa explain {GROUP} -n {NAMESPACE}\n"
+    )
+    readme.write_text(before + fence + explained + rest[rest.index("```") :])
+    print(f"Wrote {DOCS / 'run.png'} and {readme}")
 
 
 if __name__ == "__main__":

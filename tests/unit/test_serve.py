@@ -24,6 +24,7 @@ def test_flags_have_twins_in_the_environment(monkeypatch):
         configs.append(config)
 
     monkeypatch.setattr(app, "run", run)
+    monkeypatch.setattr("gc.freeze", lambda: None)
     env = {"DASK_HPA_REAPER": "delete", "DASK_HPA_WATCH_NAMESPACE": "a, b c,a", "DASK_HPA_PORT": "1"}
     assert CliRunner().invoke(serve.command, ["--port", "9443"], env=env).exit_code == 0
     assert configs == [Config(port=9443, reaper="delete", watch_namespaces=("a", "b", "c"))]

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import random
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -130,6 +131,7 @@ class Collector:
 
     async def _follow(self, key: SchedulerKey, scheduler: _Scheduler) -> None:
         source, failures = scheduler.source, 0
+        stagger = random.random()  # Schedulers found together would otherwise be read together for ever.
         while True:
             # Readings that are due together start one by one, so requests and lookups get in between.
             async with self._turnstile:
@@ -148,7 +150,8 @@ class Collector:
             for uid in scheduler.decisions if failures else ():
                 self._telemetry.add(uid, "scrape_failures")
             pause = max(self._interval(key), min(failures * INTERVAL / 2, LONGEST_BACKOFF))
-            await asyncio.sleep(max(pause / 4, pause - (clock.now() - began)))
+            await asyncio.sleep(stagger * max(pause / 4, pause - (clock.now() - began)))
+            stagger = 1.0
             if turn := source.allowance.book(scheduler.plan_seconds, clock.now()):
                 await asyncio.sleep(turn)
 

@@ -18,7 +18,7 @@ from dask_hpa.policy import Snapshot
 from dask_hpa.scrape import ScrapeError, Scraper, Target
 from dask_hpa.telemetry import Telemetry
 
-RECHECK_AFTER = 120.0
+RECHECK_AFTER = 300.0
 LOOKUP_SPACING = 0.05
 
 
