@@ -275,7 +275,7 @@ spec:
             limits:
               memory: 1Gi
             requests:
-              cpu: 125m
+              cpu: 150m
               memory: 160Mi
           securityContext:
             allowPrivilegeEscalation: false
