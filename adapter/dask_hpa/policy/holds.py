@@ -15,6 +15,7 @@ class Held:
     order: list[Seat]  # Empty unless a shrink is wanted.
     gated: bool
     latched: bool
+    shrink_to: int | None  # Where the HPA is heading, if that is down.
     window_ends: float | None
 
 
@@ -46,17 +47,18 @@ def hold(roster: Roster, wanted: int, rules: Rules, now: float) -> Held:
     served = max(served, history.latch or 0)
 
     history.zero_since = since(history.zero_since, wanted == 0, now)
-    window_ends = None
+    shrink_to = window_ends = None
     if hpa:
         grew = recovering or replicas > (history.replicas or 0)
         sample = replicas if grew else min(served, replicas)
         history.recommendations = _record(history.recommendations, sample, hpa.down_window, now)
-        if max(wanted, hpa.minimum, 1) < replicas:
+        if (lowest := max(wanted, hpa.minimum, 1)) < replicas:
+            shrink_to = lowest
             last_high = max((at for at, high in history.recommendations if high >= replicas), default=None)
             window_ends = now if last_high is None else last_high + hpa.down_window
         elif replicas and roster.minimum == 0 and history.zero_since is not None:
             window_ends = history.zero_since + hpa.down_window
-    return Held(served, order, gated, latched, window_ends)
+    return Held(served, order, gated, latched, shrink_to, window_ends)
 
 
 def within_tolerance(roster: Roster, served: int) -> bool:

@@ -163,7 +163,7 @@ def _decide(
         data_bytes=data.bytes,
         window_ends=None if group.frozen else held.window_ends,
         pods=tuple(map(_verdict, (*removal.intended_order(roster.active), *roster.draining))),
-        patches=removal.patches(roster, _costs(roster, wanted, held, rules, now), now) if may_write else (),
+        patches=removal.patches(roster, _costs(roster, held, rules, now), now) if may_write else (),
         cross_zero_to=cross_zero(roster, wanted, held.served, now) if may_write else None,
     )
 
@@ -179,9 +179,8 @@ def _to_serve(roster: Roster, held: Held) -> tuple[int | None, str]:
     return served, ""
 
 
-def _costs(roster: Roster, wanted: int, held: Held, rules: Rules, now: float) -> dict[str, Tier]:
-    hpa = roster.group.hpa
-    if hpa is None or (size := max(wanted, hpa.minimum, 1)) >= roster.group.replicas:
+def _costs(roster: Roster, held: Held, rules: Rules, now: float) -> dict[str, Tier]:
+    if (size := held.shrink_to) is None:
         return {}
     near = held.window_ends is not None and held.window_ends - now <= rules.hpa_period
     return removal.marks(roster, held.order, size, near and not within_tolerance(roster, size), now)
