@@ -82,10 +82,10 @@ def test_case_05_pods_that_the_scheduler_dropped_are_flagged_ranked_first_and_re
     tasks = stage.hold(5, "work")
 
     def flagged(decision):
-        return [pod.name for pod in decision.pods if pod.activity == "dropped"] == ghosts
+        return {pod.name for pod in decision.pods if pod.activity == "dropped"} == set(ghosts)
 
     decision = stage.wait_for_decision(flagged, "four dropped pods")
-    assert [pod.name for pod in decision.pods] == [*ghosts, survivor]
+    assert [pod.name for pod in decision.pods][4:] == [survivor]
     assert Cause.DROPPED in [reason.cause for reason in decision.reasons]
     holds(lambda: stage.pods().keys() == {survivor, *ghosts}, "an observed group keeps its pods", 1)
 

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import operator
 import os
 import time
 from collections import Counter
@@ -41,6 +42,11 @@ class Journal:
         # Bound here because Dask would take a plain string that equals a key for that key's result.
         task = functools.partial(self._task, name, seconds, gate, size)
         return client.submit(task, *inputs, key=name, **options)
+
+    def submit_together(self, client: Any, names: list[str], *, gate: str = "", **options: Any) -> Any:
+        """Tasks in one graph, so that no reading of the scheduler sees only some of them."""
+        tasks = [functools.partial(self._task, name, 0, gate, 0) for name in names]
+        return client.map(operator.call, tasks, key=names, **options)
 
     def _task(self, name: str, seconds: float, gate: str, size: int, *_: object) -> str | bytes:
         self.write(name, "start")

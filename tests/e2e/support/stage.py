@@ -26,8 +26,12 @@ class Stage:
         return self.journal.submit(self.client, name, *inputs, **options)
 
     def hold(self, number, gate, **options):
-        """Tasks that run until their gate is opened."""
-        return [self.submit(f"{gate}-{index}", gate=gate, **options) for index in range(number)]
+        """Tasks that run until their gate is opened.
+
+        They come at once: an HPA that had grown to most of them would take the rest for noise.
+        """
+        keys = [f"{gate}-{index}" for index in range(number)]
+        return self.journal.submit_together(self.client, keys, gate=gate, **options)
 
     def pods(self, group="workers", phase=None):
         return pods(self.sandbox, self.namespace, group, phase)
