@@ -14,6 +14,7 @@ from dask_hpa.control.source import Lookups, Source
 from dask_hpa.control.strangers import Strangers
 from dask_hpa.kube import client, wire
 from dask_hpa.kube.client import connect, path
+from dask_hpa.kube.follow import follow
 from dask_hpa.kube.inventory import Inventory
 from dask_hpa.kube.watch import Watch
 from dask_hpa.model.cluster import SchedulerKey
@@ -110,3 +111,20 @@ async def test_time_without_the_api_server_does_not_count_as_a_schedulers_absenc
         back = clock.now()
         await source.refresh()
         assert source.snapshot(()).absent_since >= back
+
+
+async def test_following_a_quiet_object_takes_one_watch(sandbox, namespace):
+    """Writes elsewhere leave the cache of its resource behind etcd."""
+    target, seen, calls = path("v1", "limitranges", namespace, "quiet"), [], []
+
+    async def step():
+        seen.append(clock.now())
+
+    async with connect(str(sandbox.kubeconfig)) as kube:
+        await kube.call("POST", target.rpartition("/")[0], {"metadata": {"name": "quiet"}})
+        await kube.call("POST", path("v1", "configmaps", namespace), {"metadata": {"name": "later"}})
+        kube.observe = lambda method, code, seconds: calls.append(code)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(9):
+                await follow(kube, [target], "test", step)
+    assert calls == [200] and len(seen) == 2, "one step at the start, and one for the object's present state"

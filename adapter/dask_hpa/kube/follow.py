@@ -43,9 +43,15 @@ async def follow(
 
 
 async def _watch(kube: Kube, path: str, changed: asyncio.Event) -> NoReturn:
-    # With no resourceVersion a watch opens with the object's present state, so a reconnect misses nothing.
+    # From version 0 a watch opens with the object's present state, so a reconnect misses nothing.
+    # With no version it would wait for a quiet resource's cache to catch up with etcd, and fail after 3 s.
     collection, _, name = path.rpartition("/")
-    params = {"watch": "true", "fieldSelector": f"metadata.name={name}", "timeoutSeconds": str(WATCH_SECONDS)}
+    params = {
+        "watch": "true",
+        "resourceVersion": "0",
+        "fieldSelector": f"metadata.name={name}",
+        "timeoutSeconds": str(WATCH_SECONDS),
+    }
     backoff = 1.0
     while True:
         try:
