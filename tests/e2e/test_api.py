@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from dask_hpa.api.frontproxy import CONFIG_MAP
-from dask_hpa.kube import certificates, pki
+from dask_hpa.kube import certificates, pki, review
 from dask_hpa.kube.client import connect
 from dask_hpa.kube.review import Access, Reviewer, User
 from dask_hpa.sandbox.cluster import Sandbox
@@ -166,6 +166,15 @@ async def test_reviews_expire_and_their_cache_is_bounded(sandbox):
         for name, total in [("x", 1), ("x", 1), ("y", 2), ("z", 3), ("z", 3), ("x", 4)]:
             assert await small.allows(User(name, groups=("system:authenticated",)), "/apis")
             assert len(calls) == total
+
+        steady, user = Reviewer(kube, lifetime=3600), User("w", groups=("system:authenticated",))
+        assert await steady.allows(user, "/apis")
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(review, "RENEW_WITHIN", 1)
+            assert await steady.allows(user, "/apis") and len(calls) == 5, "it must not wait for the renewal"
+        async with asyncio.timeout(60):
+            while len(calls) < 6:
+                await asyncio.sleep(0.1)
 
         brief, wish = Reviewer(kube, lifetime=0.1), Access("list", "", "v1", "pods", namespace="b")
         assert not await brief.allows(User("cy"), wish)

@@ -10,6 +10,7 @@ from dask_hpa.kube.client import Json, Kube, path
 
 REVIEWS = path("authorization.k8s.io/v1", "subjectaccessreviews")
 LIFETIME = 10.0
+RENEW_WITHIN = 0.2  # The last part of the lifetime.
 CAPACITY = 4096
 
 
@@ -57,12 +58,12 @@ class Reviewer:
 
     async def _ask(self, question: Question) -> bool:
         allowed, until = self._answers.get(question, (False, float("-inf")))
-        if time.monotonic() < until:
-            return allowed
-        if question not in self._asking:
+        left = until - time.monotonic()
+        # An answer in use is renewed before it expires, so that a steady caller never waits for a review.
+        if left < RENEW_WITHIN * self._lifetime and question not in self._asking:
             self._asking[question] = task = asyncio.create_task(self._review(question))
             task.add_done_callback(lambda done: done.cancelled() or done.exception())  # All may have left.
-        return await asyncio.shield(self._asking[question])
+        return allowed if left > 0 else await asyncio.shield(self._asking[question])
 
     async def _review(self, question: Question) -> bool:
         user, wish = question
