@@ -9,7 +9,7 @@ import socket
 from collections.abc import Coroutine
 from typing import Any
 
-from dask_hpa import api, clock, scrape
+from dask_hpa import api, clock, garbage, scrape
 from dask_hpa.config import Config
 from dask_hpa.control.annotator import Annotator
 from dask_hpa.control.announcer import Announcer
@@ -73,7 +73,7 @@ async def run(config: Config, kubeconfig: str | None = None, context: str | None
         collector = Collector(config, looking, session, inventory, store, telemetry, writers)
         pulse = _Pulse(lease, telemetry)
 
-        parts: list[Coroutine[Any, Any, None]] = [pulse.run(), collector.run()]
+        parts: list[Coroutine[Any, Any, None]] = [garbage.collect_often(), pulse.run(), collector.run()]
         for namespace in config.watch_namespaces or (None,):
             parts += [watch.run() for watch in inventory.watches(await new_client(), namespace)]
 

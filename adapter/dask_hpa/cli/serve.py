@@ -1,7 +1,6 @@
 """`dask-hpa serve`"""
 
 import asyncio
-import gc
 import logging
 from collections.abc import Callable
 from pathlib import Path
@@ -67,7 +66,6 @@ def command(
     logging.getLogger("dask_hpa").setLevel(log_level.upper())
     listed = (name.strip() for value in watch_namespace for name in value.split(","))
     config = Config(watch_namespaces=tuple(dict.fromkeys(filter(None, listed))), **rest)
-    gc.freeze()  # Imported modules would make up much of every full collection, which stops all requests.
     try:
         asyncio.run(app.run(config, kubeconfig, context))
     except* (KubeError, OSError) as failures:

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from dask_hpa import clock, names
 from dask_hpa.config import Config
+from dask_hpa.control import pace
 from dask_hpa.control.allowance import Allowance
 from dask_hpa.control.journal import log_change
 from dask_hpa.control.source import Lookups, Source
@@ -27,13 +28,7 @@ from dask_hpa.telemetry import Telemetry
 
 log = logging.getLogger(__name__)
 
-INTERVAL = 1.0
-LONGEST_INTERVAL = 3.0
-LONGEST_BACKOFF = 5.0
-# Reading a scheduler costs about as much as planning this many pods.
-SCHEDULER_WEIGHT = 50
-PODS_PER_SECOND = 4000
-SCHEDULERS_PER_NAMESPACE = 1000  # A namespace with more is read more slowly; the others are not.
+BACKOFF_STEP, LONGEST_BACKOFF = 0.5, 5.0
 GROUPS_PER_SCHEDULER = 64
 LOOKUPS_AT_ONCE = 8  # Each call costs httpx more for every connection that is open.
 
@@ -67,7 +62,7 @@ class Collector:
         self._schedulers: dict[SchedulerKey, _Scheduler] = {}
         self._tenants: dict[str, tuple[Lookups, Allowance]] = {}
         self._lookups = asyncio.Semaphore(LOOKUPS_AT_ONCE)
-        self._turnstile = asyncio.Lock()
+        self._to_read, self._to_plan = pace.Turnstile(), pace.Turnstile()
         self._per_namespace: Counter[str] = Counter()
         self._published_by: dict[str, _Scheduler] = {}
 
@@ -124,18 +119,14 @@ class Collector:
             scheduler.replan.cancel()
 
     def _interval(self, key: SchedulerKey) -> float:
-        """A second, stretched as far as it takes to keep the whole load within a part of a core."""
-        load = SCHEDULER_WEIGHT * len(self._schedulers) + self._inventory.pod_count
-        crowding = max(1.0, self._per_namespace[key.namespace] / SCHEDULERS_PER_NAMESPACE)
-        return min(LONGEST_INTERVAL, max(INTERVAL, load / PODS_PER_SECOND)) * crowding
+        neighbours = self._per_namespace[key.namespace]
+        return pace.interval(len(self._schedulers), self._inventory.pod_count, neighbours)
 
     async def _follow(self, key: SchedulerKey, scheduler: _Scheduler) -> None:
         source, failures = scheduler.source, 0
         stagger = random.random()  # Schedulers found together would otherwise be read together for ever.
         while True:
-            # Readings that are due together start one by one, so requests and lookups get in between.
-            async with self._turnstile:
-                await asyncio.sleep(0)
+            await self._to_read.wait()
             began = clock.now()
             if trouble := self._inventory.trouble(key):
                 source.fail("kubernetes", trouble)
@@ -146,11 +137,14 @@ class Collector:
                     log.exception("reading scheduler %s failed", key)
                     source.fail("internal", f"the adapter failed with {type(error).__name__}; see its log")
             failures, scheduler.tried = failures + 1 if source.error else 0, True
+            await self._to_plan.wait()
             self._plan(key, scheduler)
             for uid in scheduler.decisions if failures else ():
                 self._telemetry.add(uid, "scrape_failures")
-            pause = max(self._interval(key), min(failures * INTERVAL / 2, LONGEST_BACKOFF))
-            await asyncio.sleep(stagger * max(pause / 4, pause - (clock.now() - began)))
+            interval, now = self._interval(key), clock.now()
+            pause = max(interval, min(failures * BACKOFF_STEP, LONGEST_BACKOFF))
+            due = now + stagger * max(pause / 4, pause - (now - began))
+            await asyncio.sleep(pace.batched(due, len(self._schedulers), interval) - now)
             stagger = 1.0
             if turn := source.allowance.book(scheduler.plan_seconds, clock.now()):
                 await asyncio.sleep(turn)
