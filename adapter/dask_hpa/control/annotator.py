@@ -3,12 +3,12 @@
 import logging
 from collections import defaultdict
 
-from dask_hpa import clock, text
+from dask_hpa import clock, names, text
 from dask_hpa.control.writer import Writer
 from dask_hpa.kube import writes
 from dask_hpa.kube.client import Kube, KubeError
 from dask_hpa.kube.lease import Lease
-from dask_hpa.model.decision import Decision, PodPatch
+from dask_hpa.model.decision import Decision, PodPatch, Tier
 from dask_hpa.telemetry import Telemetry
 
 log = logging.getLogger(__name__)
@@ -17,14 +17,24 @@ ECHO_WAIT = 10.0  # How long a write may take to come back through the watch.
 WRITES_PER_TURN = 100
 
 
+def is_news(patch: PodPatch, sent: PodPatch) -> bool:
+    """Tasks hop, so a plan that has yet to see our last write may pick another removable cost. That waits."""
+    cost = patch.annotations.get(names.DELETION_COST)
+    unaware = patch.seen_cost == sent.seen_cost and names.DELETION_COST in sent.annotations
+    if unaware and cost not in (None, str(Tier.HELD.value)) and names.PROTECTED not in patch.annotations:
+        return False
+    return patch != sent
+
+
 class Annotator(Writer):
     def __init__(self, kube: Kube, lease: Lease, telemetry: Telemetry) -> None:
         super().__init__(kube, lease, telemetry)
         self._sent: defaultdict[str, dict[str, tuple[PodPatch, float]]] = defaultdict(dict)
 
     def has_work(self, decision: Decision, now: float) -> bool:
-        if not decision.patches:
-            self._sent.pop(decision.uid, None)
+        sent = self._sent.get(decision.uid)
+        if sent is not None and all(now - at >= ECHO_WAIT for _, at in sent.values()):
+            del self._sent[decision.uid]
         return bool(decision.patches)
 
     async def act(self, decision: Decision) -> None:
@@ -34,7 +44,7 @@ class Annotator(Writer):
         }
         for _ in range(WRITES_PER_TURN):
             patches = latest.patches if (latest := self.latest(uid)) else ()
-            patch = next((p for p in patches if p.uid not in sent or sent[p.uid][0] != p), None)
+            patch = next((p for p in patches if p.uid not in sent or is_news(p, sent[p.uid][0])), None)
             if patch is None:
                 break
             sent[patch.uid] = patch, clock.now()

@@ -142,6 +142,7 @@ class PodPatch(Struct, frozen=True, gc=False):
     name: str
     uid: str
     annotations: dict[str, str | None]
+    seen_cost: int | None = None  # The pod's cost when this was planned.
 
 
 class Change(Struct, frozen=True, gc=False):

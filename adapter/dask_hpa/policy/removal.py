@@ -97,7 +97,7 @@ def patches(roster: Roster, costs: dict[str, Tier], now: float) -> tuple[PodPatc
             if ours:
                 changes |= {**ours, names.PROTECTED: ",".join(ours)}
         if changes:
-            found.append((-seat.tier, pod.name, PodPatch(pod.name, pod.uid, changes)))
+            found.append((-seat.tier, pod.name, PodPatch(pod.name, pod.uid, changes, pod.cost)))
     history.busy_at = busy_at
     return tuple(patch for *_, patch in sorted(found, key=lambda item: item[:2]))
 
