@@ -134,3 +134,14 @@ def test_changes_of_size_are_kept_with_their_cause():
         "the work needed at most 2 pods for 60 s",
         "something other than this metric set it",
     ]
+
+
+def test_a_deployment_whose_watch_lags_behind_its_pods_holds():
+    """The HPA has grown it to 20, so 8 would be a shrink that no gate has checked."""
+    behind, world = group(pods=20, replicas=5, status_replicas=5), World()
+    assert world.see(behind, backlog(8, behind)).served == 8, "watches are never quite in step"
+    held = world.see(behind, backlog(8, behind), after=5)
+    assert (held.served, held.patches, causes(held)[0]) == (None, (), Cause.STALE_SCHEDULER)
+    assert "more pods than its Deployment counts" in held.error
+    caught_up = group(pods=20)
+    assert world.see(caught_up, backlog(8, caught_up)).served == 20

@@ -54,6 +54,7 @@ class GroupHistory(Struct):
     idle_since: float | None = None  # No work, though perhaps data.
     zero_since: float | None = None
     gated_since: float | None = None
+    outnumbered_since: float | None = None  # There have been more pods than the Deployment counts.
     changes: tuple[Change, ...] = ()
 
 

@@ -1,6 +1,6 @@
 """Plan all groups of one scheduler together."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from copy import copy
 
 from msgspec.structs import replace
@@ -28,6 +28,7 @@ from dask_hpa.policy.roster import Roster, Seat, build_roster, match_workers
 from dask_hpa.policy.stock import unrestricted_part
 
 CHANGES_KEPT = 5
+WATCH_LAG = 5.0  # Sound watches of a Deployment and of its pods agree sooner than this.
 _NOTHING = Reading("", "probe")
 
 
@@ -39,19 +40,19 @@ def plan(snapshot: Snapshot, history: History, rules: Rules, now: float) -> tupl
     unbroken_since = snapshot.unbroken_since if fresh else None
 
     matched, unmapped = match_workers(snapshot.groups, reading.workers)
-    pasts = {group.uid: copy(history.groups.get(group.uid)) or GroupHistory() for group in snapshot.groups}
-    rosters = [
-        build_roster(group, pasts[group.uid], matched, unmapped, reading.kinds, unbroken_since, rules, now)
-        for group in snapshot.groups
-    ]
-    for roster in rosters:
-        _note_size(roster, now)
+    rosters = []
+    for group in snapshot.groups:
+        past = copy(history.groups.get(group.uid)) or GroupHistory()
+        rosters.append(
+            build_roster(group, past, matched, unmapped, reading.kinds, unbroken_since, rules, now)
+        )
+        _note_size(rosters[-1], now)
 
     if reading is _NOTHING and not gone:
         why = snapshot.error or "it has not been read yet"
         stale = [Reason(Cause.STALE_SCHEDULER, f"its scheduler gives no reading, so the size is held: {why}")]
         unknown = [narrowed(_unknown(roster, snapshot, stale), roster, snapshot) for roster in rosters]
-        return unknown, replace(history, groups=pasts)
+        return unknown, _remember(rosters, history.known_restricted)
 
     # A stranger that may be one of our own pods is no extra capacity.
     doubtful = any(s.blocked and s.activity is Activity.UNMAPPED for r in rosters for s in r.active)
@@ -79,6 +80,12 @@ def plan(snapshot: Snapshot, history: History, rules: Rules, now: float) -> tupl
             decision = _unknown(roster, snapshot, [Reason(Cause.NEEDS_PROBE, why), *found])
         elif roster.group.problem:
             decision = _unknown(roster, snapshot, found)
+        elif lasted(roster.history.outnumbered_since, WATCH_LAG, now) and not roster.group.sized_by:
+            # The gate would guard the wrong size, and let the HPA remove pods that have no mark.
+            why = (
+                "the adapter sees more pods than its Deployment counts, so the size is held until they agree"
+            )
+            decision = _unknown(roster, snapshot, [Reason(Cause.STALE_SCHEDULER, why), *found])
         else:
             may_write = (fresh or gone) and not roster.group.frozen
             decision = _decide(roster, work[uid], data[uid], snapshot, found, may_write, rules, now)
@@ -87,9 +94,13 @@ def plan(snapshot: Snapshot, history: History, rules: Rules, now: float) -> tupl
             elif may_write and not unmapped:
                 decision = replace(decision, reap=removal.to_reap(roster, rules, now))
         decisions.append(narrowed(decision, roster, snapshot))
+    return decisions, _remember(rosters, known_restricted)
+
+
+def _remember(rosters: Sequence[Roster], known_restricted: int) -> History:
     for roster in rosters:
         roster.history.replicas = roster.group.replicas
-    return decisions, History(pasts, known_restricted)
+    return History({roster.group.uid: roster.history for roster in rosters}, known_restricted)
 
 
 def _note_size(roster: Roster, now: float) -> None:
@@ -100,6 +111,8 @@ def _note_size(roster: Roster, now: float) -> None:
     if (past.replicas, past.joined) != (size, roster.counts.joined):
         past.short_since = None
     past.joined = roster.counts.joined
+    outnumbered = len(roster.active) > max(size, roster.group.status_replicas)
+    past.outnumbered_since = since(past.outnumbered_since, outnumbered, now)
 
 
 def _describe(roster: Roster, snapshot: Snapshot, found: Iterable[Reason]) -> Decision:
@@ -125,7 +138,6 @@ def _describe(roster: Roster, snapshot: Snapshot, found: Iterable[Reason]) -> De
 def _unknown(roster: Roster, snapshot: Snapshot, found: Iterable[Reason]) -> Decision:
     past = roster.history
     past.served = past.zero_since = past.idle_since = past.short_since = past.gated_since = None
-    past.replicas = roster.group.replicas
     decision = _describe(roster, snapshot, found)
     return replace(decision, error=decision.reasons[0].message)
 
