@@ -141,3 +141,13 @@ def test_commands_use_the_external_api_when_the_custom_one_is_not_ours(sandbox, 
     assert {"WrongAPI", "StaleScheduler"} <= found(cli, "fault")["old"]
     cli.ok("attach workers --max 2 --apply")
     assert sandbox.get("hpa", "workers", namespace)["spec"]["metrics"][0]["type"] == "External"
+
+
+def test_a_custom_api_with_only_the_older_version_will_do(sandbox, namespace, cli, custom_api):
+    """prometheus-adapter registers no v1beta2."""
+    sandbox.apply(never_scheduled([*manifests.scheduler(), *manifests.workers()]), namespace)
+    sandbox.kubectl("delete", "apiservice", custom_api[0])
+    wait_for(lambda: not sandbox.rest.answers(f"/apis/{names.CUSTOM_API}/v1beta2"), "v1beta2 to be gone")
+    cli.ok("attach workers --max 2 --apply")
+    assert sandbox.get("hpa", "workers", namespace)["spec"]["metrics"][0]["type"] == "Object"
+    assert "WrongAPI" not in found(cli, "fault")["workers"]

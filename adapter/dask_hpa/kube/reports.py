@@ -66,10 +66,12 @@ async def standing(kube: Kube, api: Api) -> Standing:
     """Who answers on this API. Discovery tells, and unlike APIServices it is open to every user."""
     group, _, _ = API_VERSIONS[api].partition("/")
     try:
-        listing = await kube.get(f"/apis/{API_VERSIONS[api]}")
-    except KubeError as error:
-        if error.code == 404:  # Another adapter may serve another version.
+        listing = await kube.find(f"/apis/{API_VERSIONS[api]}")
+        if listing is None and api == "custom":  # The HPA takes either, and prometheus-adapter has the older.
+            listing = await kube.find(f"/apis/{group}/v1beta1")
+        if listing is None:  # Another adapter may serve another version.
             return "foreign" if await kube.find(f"/apis/{group}") else "absent"
+    except KubeError as error:
         if error.code == 401:
             raise
         return "unavailable"
