@@ -1,6 +1,6 @@
 """Raw calls to the Kubernetes API, each with a timeout.
 
-kr8s supplies the credentials and the connection. Its objects, discovery and retries stay unused: they
+kr8s supplies the connection. Its objects, discovery and retries stay unused: they
 are slow, depend on every aggregated API being up, and close running watches on any 403.
 """
 
@@ -9,13 +9,15 @@ import contextlib
 import ssl
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 import httpx
 import kr8s
 import kr8s.asyncio
 import msgspec
+
+from dask_hpa.kube.credentials import Credentials, load, open_api
+from dask_hpa.kube.kubeconfig import CredentialsError
 
 Json = dict[str, Any]
 Params = Mapping[str, str | int]
@@ -42,17 +44,17 @@ def path(api_version: str, plural: str, namespace: str | None = None, name: str 
 
 
 class Kube:
-    def __init__(self, api: kr8s.asyncio.Api) -> None:
+    def __init__(self, api: kr8s.asyncio.Api, credentials: Credentials) -> None:
         self._api = api
+        self._credentials = credentials
         self._authenticated_at = time.monotonic()
-        self._copies = _copies(api)
         # Told each call's method, status (0 for none) and seconds.
         self.observe: Callable[[str, int, float], None] = lambda method, code, seconds: None
 
     @property
     def namespace(self) -> str:
-        """The namespace of the current context."""
-        return self._api.auth.namespace or "default"
+        """The namespace that kubectl would use."""
+        return self._credentials.namespace
 
     async def get(self, path: str, params: Params | None = None) -> Json:
         return await self.call("GET", path, params=params)
@@ -127,27 +129,16 @@ class Kube:
             cause = str(error) or type(error).__name__
             raise KubeError(f"no answer from the Kubernetes API to {method} {path}: {cause}") from error
 
-    async def _headers(self, method: str, accept: str) -> dict[str, str]:
-        auth = self._api.auth
+    async def _headers(self, method: str, accept: str) -> httpx.Headers:
         if time.monotonic() - self._authenticated_at > CREDENTIALS_LIFETIME:
+            # If this fails, later calls go on with the old credentials, which may still be good.
             self._authenticated_at = time.monotonic()
-            server = auth.server
             try:
-                await auth.reauthenticate()
-            except (OSError, ValueError) as error:
+                self._credentials = await self._credentials.renewed()
+            except CredentialsError as error:
                 raise KubeError(f"can't reload the Kubernetes credentials: {error}") from error
-            finally:
-                auth.server = auth.server or server
-                self.remove_copies(keep=_copies(self._api))
-        headers = {"Accept": accept, "Content-Type": MERGE_PATCH if method == "PATCH" else JSON}
-        if auth.token:
-            headers["Authorization"] = f"Bearer {auth.token}"
-        return headers
-
-    def remove_copies(self, keep: frozenset[str] = frozenset()) -> None:
-        for file in self._copies - keep:
-            Path(file).unlink(missing_ok=True)
-        self._copies = keep
+        content = [("Accept", accept), ("Content-Type", MERGE_PATCH if method == "PATCH" else JSON)]
+        return httpx.Headers([*content, *self._credentials.headers], encoding="utf-8")
 
     async def _refusal(self, reply: httpx.Response) -> KubeError:
         if reply.status_code == 401:
@@ -161,37 +152,13 @@ class Kube:
         return KubeError(message, reply.status_code, float(wait) if wait.isdecimal() else 0.0)
 
 
-def _copies(api: kr8s.asyncio.Api) -> frozenset[str]:
-    """On each reading of a kubeconfig, kr8s writes its inline keys to temporary files and leaves them."""
-    auth = api.auth
-    files = (
-        (auth._cluster, "certificate-authority", auth.server_ca_file),
-        (auth._user, "client-certificate", auth.client_cert_file),
-        (auth._user, "client-key", auth.client_key_file),
-    )
-    return frozenset(
-        str(file)
-        for section, key, file in files
-        if f"{key}-data" in section and key not in section and Path(str(file)).name.startswith("tmp")
-    )
-
-
 @contextlib.asynccontextmanager
 async def connect(kubeconfig: str | None = None, context: str | None = None) -> AsyncIterator[Kube]:
     """Read the credentials as kubectl does, or the pod's service account. Nothing is sent yet."""
-    # The factory would share one client across callers and call /version with no timeout.
-    api = kr8s.asyncio.Api(kubeconfig=kubeconfig, context=context, bypass_factory=True)
-    try:
-        await api.auth
-        await api._create_session()
-    except (OSError, ValueError, KeyError) as error:
-        raise KubeError(
-            f"can't read Kubernetes credentials ({error}); check KUBECONFIG, --kubeconfig and --context"
-        ) from error
-    kube = Kube(api)
-    try:
-        yield kube
-    finally:
-        kube.remove_copies()
-        if api._session:
-            await api._session.aclose()
+    async with contextlib.AsyncExitStack() as stack:
+        try:
+            credentials = await load(kubeconfig, context)
+            api = await stack.enter_async_context(open_api(credentials))
+        except CredentialsError as error:
+            raise KubeError(f"can't read Kubernetes credentials: {error}") from error
+        yield Kube(api, credentials)

@@ -1,0 +1,159 @@
+"""Kubeconfigs are read as kubectl reads them. Connecting sends nothing, so no server is needed."""
+
+import base64
+import json
+import tempfile
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from dask_hpa.kube import credentials, pki
+from dask_hpa.kube.client import KubeError, connect
+
+SERVERS = {"a": "https://127.0.0.1:1", "b": "https://127.0.0.1:2", "pod": "https://127.0.0.1:3"}
+AUTHORITY = pki.issue("localhost", datetime.now(UTC), timedelta(days=1)).authority
+
+
+@pytest.fixture(autouse=True)
+def nowhere(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for name in ("KUBECONFIG", "POD_NAMESPACE", "KUBERNETES_SERVICE_HOST"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(credentials, "SERVICE_ACCOUNT", tmp_path / "account")
+
+
+@pytest.fixture
+def in_pod(nowhere, monkeypatch):
+    credentials.SERVICE_ACCOUNT.mkdir()
+    for name, content in {"token": b"token", "namespace": b"ns-pod\n", "ca.crt": AUTHORITY}.items():
+        (credentials.SERVICE_ACCOUNT / name).write_bytes(content)
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", "3")
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(names="ab", current="a", file="config", user=None, cluster=None, context=None):
+        config = {
+            "clusters": [{"name": n, "cluster": {"server": SERVERS[n], **(cluster or {})}} for n in names],
+            "users": [{"name": n, "user": user or {"token": n}} for n in names],
+            "contexts": [
+                {"name": n, "context": {"cluster": n, "user": n, "namespace": f"ns-{n}", **(context or {})}}
+                for n in names
+            ],
+        }
+        if current is not None:
+            config["current-context"] = current
+        (tmp_path / file).parent.mkdir(exist_ok=True)
+        (tmp_path / file).write_text(json.dumps(config))
+        return str(tmp_path / file)
+
+    return write
+
+
+async def chosen(file=None, context=None):
+    async with connect(file, context) as kube:
+        return kube._api.auth.server, kube.namespace
+
+
+async def refusal(file=None, context=None):
+    with pytest.raises(KubeError) as caught:
+        await chosen(file, context)
+    return str(caught.value)
+
+
+def plugin(command, *args, **more):
+    version = "client.authentication.k8s.io/v1"
+    return {"exec": {"apiVersion": version, "command": command, "args": args, **more}}
+
+
+@pytest.mark.parametrize("current", ["a", "", None, "deleted"])
+async def test_a_named_context_brings_its_own_namespace(write, current):
+    assert await chosen(write(current=current), "b") == (SERVERS["b"], "ns-b")
+
+
+@pytest.mark.parametrize("current", ["", None])
+async def test_no_context_is_guessed(write, current):
+    assert "no current context" in await refusal(write(current=current))
+
+
+async def test_the_current_context_may_be_in_a_later_file(write, tmp_path, monkeypatch):
+    (tmp_path / "empty").touch()
+    files = ["", str(tmp_path / "absent"), str(tmp_path / "empty"), write("a", "", "1"), write("b", "b", "2")]
+    monkeypatch.setenv("KUBECONFIG", ":".join(files))
+    assert await chosen() == (SERVERS["b"], "ns-b")
+
+
+async def test_the_first_file_to_define_a_name_wins(write, monkeypatch):
+    later = write(current="b", file="2", cluster={"server": SERVERS["b"]}, context={"namespace": "later"})
+    monkeypatch.setenv("KUBECONFIG", f"{write()}:{later}")
+    assert await chosen() == (SERVERS["a"], "ns-a")
+
+
+async def test_an_empty_variable_means_the_default_file(write, monkeypatch):
+    write(file=".kube/config")
+    monkeypatch.setenv("KUBECONFIG", "")
+    assert await chosen() == (SERVERS["a"], "ns-a")
+
+
+async def test_a_path_is_relative_to_its_file_and_not_to_the_working_directory(write, tmp_path, monkeypatch):
+    file = write(file="folder/config", cluster={"certificate-authority": "ca.crt"})
+    (tmp_path / "folder/ca.crt").write_bytes(AUTHORITY)
+    (tmp_path / "ca.crt").write_text("something else")
+    monkeypatch.chdir(tmp_path)
+    assert await chosen(file) == (SERVERS["a"], "ns-a")
+
+
+@pytest.mark.parametrize(
+    "change", [{"context": {"user": ""}}, {"user": {"token": "a", "exec": None, "username": ""}}]
+)
+async def test_empty_fields_are_absent_ones(write, change):
+    assert await chosen(write(**change)) == (SERVERS["a"], "ns-a")
+
+
+async def test_a_pod_works_in_its_own_namespace(in_pod, write, monkeypatch):
+    assert await chosen() == (SERVERS["pod"], "ns-pod")
+    assert await chosen(write(context={"namespace": ""})) == (SERVERS["a"], "ns-pod")
+    assert await chosen(write(context={"namespace": "default"})) == (SERVERS["a"], "default")
+    assert await chosen(write(context={"cluster": ""})) == (SERVERS["pod"], "ns-a")
+    monkeypatch.setenv("POD_NAMESPACE", "told")
+    assert await chosen() == (SERVERS["pod"], "told")
+
+
+async def test_a_pods_account_does_not_stand_in_for_what_was_asked(in_pod, tmp_path):
+    assert "no context b" in await refusal(context="b")
+    assert "does not exist" in await refusal(str(tmp_path / "absent"))
+
+
+@pytest.mark.parametrize(
+    ("user", "cause"),
+    [
+        (plugin("sh", "-c", "echo session expired >&2; exit 3"), "sh exited with 3 (session expired)"),
+        (plugin("/absent/plugin", installHint="Get it\nfrom us"), "Get it from us"),
+        (plugin("echo", "[]"), "printed no token"),
+        (plugin("echo", '{"status": null}'), "printed no token"),
+        (plugin("echo", '{"status": {}}'), "printed no token"),
+        ({"tokenFile": "absent"}, "token file"),
+        ({"token": "secret\nsecret"}, "one line"),
+        ({"client-certificate": "absent", "client-key": "absent"}, "client-certificate"),
+        ({"auth-provider": {"name": "gcp"}}, "auth-provider gcp"),
+    ],
+)
+async def test_unusable_credentials_name_the_context_and_the_cause(write, user, cause):
+    message = await refusal(write(user=user))
+    assert "context a" in message and cause in message and "secret" not in message
+
+
+@pytest.mark.parametrize("text", ["token: secret: [", "[secret]", "contexts: secret", "users: [secret]"])
+async def test_a_broken_file_is_named_and_not_quoted(tmp_path, text):
+    (file := tmp_path / "config").write_text(text)
+    message = await refusal(str(file))
+    assert str(file) in message and "secret" not in message
+
+
+async def test_a_refused_key_leaves_no_copy_behind(write, tmp_path, monkeypatch):
+    junk = base64.b64encode(b"junk").decode()
+    (copies := tmp_path / "copies").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(copies))
+    await refusal(write(user={"client-certificate-data": junk, "client-key-data": junk}))
+    assert not list(copies.iterdir())
