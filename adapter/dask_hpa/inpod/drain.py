@@ -21,14 +21,18 @@ import shutil
 import signal
 import sys
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
 SCRIPT = os.path.abspath(__file__)
 POD_ENV = ("DASK_HPA_POD_NAME", "DASK_HPA_POD_IP")
 BEGAN_ENV = "DASK_HPA_DRAIN_BEGAN"  # Carries the start time across a switch of interpreter.
+# These carry what the hook can no longer open once it has become the worker's user.
+LOG_ENV = "DASK_HPA_DRAIN_LOG"
+OWN_TABLE_ENV = "DASK_HPA_DRAIN_OWN_TABLE"
+FOREIGN_ENV = "DASK_HPA_DRAIN_FOREIGN"
 WORKER_COMMAND = re.compile(r"\bdask[ _-](?:cuda[ _-]|gateway-)?worker\b|\bdask_cuda\.cli\b|\bdask[ _]spec\b")
 WORKER_TITLE = re.compile(r"dask[ -]worker \[(\w+://\S+)\]")
 ADDRESS = re.compile(r"(?:\w+://)?[\w.:\[\]-]+:\d+(?:/\S*)?")
@@ -43,12 +47,36 @@ log = logging.getLogger("dask-hpa.drain")
 # The pod's processes
 
 
+class User(NamedTuple):
+    uid: int
+    gid: int
+    groups: tuple[int, ...]
+
+
+@contextmanager
+def acting_as(user: User | None) -> Iterator[None]:
+    """A container's root lacks SYS_PTRACE, so only a process's own user can look into it."""
+    if user is None:
+        yield
+        return
+    uid, gid = os.geteuid(), os.getegid()
+    try:
+        os.setegid(user.gid)
+        os.seteuid(user.uid)
+        yield
+    finally:
+        os.seteuid(uid)
+        os.setegid(gid)
+
+
 class Process(NamedTuple):
     pid: int
     parent: int
     age: float
     argv: list[str]
     env: dict[str, str]
+    user: User | None = None  # Set if the hook, as it is, was refused the environment.
+    closed: bool = False  # The environment could not be read at all.
 
     @property
     def is_python(self) -> bool:
@@ -63,6 +91,10 @@ class Process(NamedTuple):
         """With setproctitle installed, Dask overwrites the arguments and the environment with this."""
         title = WORKER_TITLE.match(" ".join(self.argv))
         return title[1] if title else None
+
+    @property
+    def is_worker(self) -> bool:
+        return bool(self.titled_address) or (self.is_python and self.names_worker)
 
     def option(self, flag: str) -> str | None:
         for word, following in zip(self.argv, [*self.argv[1:], None]):
@@ -94,38 +126,57 @@ def split_address(address: str) -> tuple[str, str, int]:
     return scheme or "tcp", host.strip("[]"), int(port) if port.isdigit() else 0
 
 
-def read_process(folder: Path, uptime: float) -> Process:
-    argv, env = (
-        os.fsdecode((folder / n).read_bytes()).rstrip("\0").split("\0") for n in ("cmdline", "environ")
-    )
+def read_words(file: Path) -> list[str]:
+    return os.fsdecode(file.read_bytes()).rstrip("\0").split("\0")
+
+
+def read_status(pid: int | str, field: str) -> list[int]:
+    line = re.search(rf"^{field}:(.*)", os.fsdecode(Path(f"/proc/{pid}/status").read_bytes()), re.MULTILINE)
+    return [int(word) for word in line[1].split()] if line else []
+
+
+def read_process(folder: Path, uptime: float, as_owner: bool) -> Process:
+    pid, user, env = int(folder.name), None, None
+    try:
+        env = read_words(folder / "environ")
+    except PermissionError:
+        user = User(read_status(pid, "Uid")[1], read_status(pid, "Gid")[1], tuple(read_status(pid, "Groups")))
+        if as_owner:
+            with suppress(PermissionError), acting_as(user):
+                env = read_words(folder / "environ")
     stat = (folder / "stat").read_bytes().rpartition(b")")[2].split()
     age = uptime - int(stat[19]) / os.sysconf("SC_CLK_TCK")
-    pairs = (item.partition("=") for item in env)
-    return Process(int(folder.name), int(stat[1]), age, argv, {k: v for k, _, v in pairs if k and v})
+    variables = {k: v for k, _, v in (item.partition("=") for item in env or ()) if k and v}
+    return Process(pid, int(stat[1]), age, read_words(folder / "cmdline"), variables, user, env is None)
 
 
 def pod_identity() -> list[str]:
     return [os.environ.get(name, "") for name in POD_ENV]
 
 
-def in_own_container(process: Process) -> bool:
-    """Without its environment, a process counts only where the whole process table is this container's."""
-    first = read_process(Path("/proc/1"), 0)
-    ours = first.titled_address or [first.env.get(name, "") for name in POD_ENV] == pod_identity()
-    return bool(ours) and os.readlink(f"/proc/{process.pid}/ns/mnt") == os.readlink("/proc/self/ns/mnt")
+def owns_process_table(as_owner: bool) -> bool:
+    if OWN_TABLE_ENV in os.environ:
+        return True
+    first = read_process(Path("/proc/1"), 0, as_owner)
+    return bool(first.titled_address) or [first.env.get(name, "") for name in POD_ENV] == pod_identity()
 
 
 class Pod:
-    """This pod's processes and sockets at one moment. Other pods' processes may be visible too."""
+    """This pod's processes and sockets at one moment. Other pods' processes may be visible too.
 
-    def __init__(self) -> None:
+    With `as_owners`, a process that is closed to the hook is read as its own user.
+    """
+
+    def __init__(self, as_owners: bool = False) -> None:
         uptime = float(Path("/proc/uptime").read_text().split()[0])
+        self.as_owners = as_owners
         self.processes: list[Process] = []
+        self.foreign: set[int] = set()
+        self.doubtful: list[Process] = []  # They name a worker, and may be this pod's.
         for folder in Path("/proc").glob("[0-9]*"):
-            with suppress(OSError, IndexError):  # It has ended, or is another user's.
-                process = read_process(folder, uptime)
-                if process.pid != os.getpid() and self._may_own(process):
-                    self.processes.append(process)
+            with suppress(OSError, IndexError):  # It has ended.
+                if int(folder.name) != os.getpid():
+                    self._sort(read_process(folder, uptime, as_owners))
         self.processes.sort(key=lambda p: (-p.age, p.pid))
         commands = {p.pid: p for p in self.processes if p.is_python and p.names_worker}
         self.launchers = [p for p in commands.values() if p.parent not in commands]
@@ -134,16 +185,30 @@ class Pod:
         self.remote_ports: set[int] = set()
         self._read_sockets()
 
-    @staticmethod
-    def _may_own(process: Process) -> bool:
-        if process.titled_address and POD_ENV[0] not in process.env:
-            return in_own_container(process)
-        return [process.env.get(name, "") for name in POD_ENV] == pod_identity()
+    def _sort(self, process: Process) -> None:
+        if process.closed:
+            # A process in a nested PID namespace is another container's.
+            if process.names_worker and read_status(process.pid, "NSpid")[1:] == []:
+                self.doubtful.append(process)
+        elif [process.env.get(name, "") for name in POD_ENV] == pod_identity():
+            self.processes.append(process)
+        elif process.is_worker and POD_ENV[0] not in process.env and self._in_own_container(process):
+            (self.processes if process.titled_address else self.doubtful).append(process)
+        elif process.names_worker:
+            self.foreign.add(process.pid)
+
+    def _in_own_container(self, process: Process) -> bool:
+        """Without the variables, a process counts only where the whole process table is this container's."""
+        if not owns_process_table(self.as_owners):
+            return False
+        ours = os.readlink("/proc/self/ns/mnt")
+        with acting_as(process.user):
+            return os.readlink(f"/proc/{process.pid}/ns/mnt") == ours
 
     def _read_sockets(self) -> None:
         owners: dict[str, int] = {}
         for process in self.processes:
-            with suppress(OSError):
+            with suppress(OSError), acting_as(process.user):
                 for descriptor in os.listdir(f"/proc/{process.pid}/fd"):
                     with suppress(OSError):
                         owners.setdefault(os.readlink(f"/proc/{process.pid}/fd/{descriptor}"), process.pid)
@@ -166,7 +231,9 @@ class Pod:
         """Whether a worker command, a wrapper around one or a nanny's child is too young to give up on."""
         launchers = {p.pid for p in self.launchers}
         young = any(p.age < startup and (p.names_worker or p.parent in launchers) for p in self.processes)
-        return young or self._outlives_sigterm()
+        # A wrapper is closed to everyone between its change of user and its exec.
+        changing = any(p.age < startup and not p.is_worker for p in self.doubtful)
+        return young or changing or self._outlives_sigterm()
 
     def _outlives_sigterm(self) -> bool:
         """A container's first process ignores SIGTERM unless it has a handler, so waiting is free."""
@@ -192,6 +259,49 @@ def find_scheduler(launcher: Process | None) -> str | None:
     return dask.config.get("scheduler-address", None) or None
 
 
+def become_workers_user(pod: Pod) -> bool:
+    """For good, since the hook goes on to run that user's interpreter with that user's environment."""
+    serving = {listener.pid for listener in pod.listeners.values()}
+    workers = [p for p in pod.processes if p.is_worker]
+    wrappers = {p.parent for p in workers}
+    candidates = workers or [p for p in pod.processes if p.is_python and p.pid in serving]
+    candidates.sort(key=lambda p: (p.pid not in serving, p.pid in wrappers))
+    user = candidates[0].user if candidates else None
+    if user:
+        if owns_process_table(as_owner=True):
+            os.environ[OWN_TABLE_ENV] = "1"
+        os.environ[FOREIGN_ENV] = " ".join(map(str, pod.foreign))
+        log.info("continuing as user %d, who runs the worker", user.uid)
+        with suppress(PermissionError):  # A user namespace may forbid it.
+            os.setgroups(user.groups)
+        os.setgid(user.gid)
+        os.setuid(user.uid)
+    return user is not None
+
+
+def reaches_every_worker() -> bool:
+    """Logs each worker that the hook can't drain, which must not pass for a pod without workers."""
+    pod = Pod(as_owners=True)
+    suspects = [p for p in pod.doubtful if str(p.pid) not in os.environ.get(FOREIGN_ENV, "").split()]
+    workers = [p for p in (*pod.processes, *suspects) if p.is_worker]
+    wrappers = {p.parent for p in workers}
+    missed = [p for p in workers if (p.user or p in suspects) and p.pid not in wrappers]
+    for process in missed:
+        if process.user and (process.closed or process not in suspects):
+            cause = (
+                f"it runs as user {process.user.uid} and is closed to the hook, which is user {os.getuid()}; "
+                "set the container's runAsUser and runAsGroup instead of changing user in the entrypoint"
+            )
+        else:
+            cause = f"it lacks {' and '.join(POD_ENV)}; have the entrypoint pass them on (`su -` does not)"
+        log.error("cannot drain process %d, a Dask worker: %s", process.pid, cause)
+    return not missed
+
+
+def start_again(python: str, began: float) -> None:
+    os.execve(python, [python, SCRIPT, *sys.argv[1:]], {**os.environ, BEGAN_ENV: repr(began)})
+
+
 def adopt_surroundings(worker: Process, began: float) -> None:
     """A hook skips the image's entrypoint, which may have chosen an interpreter and set Dask's options."""
     search_path = os.environ.get("PYTHONPATH")
@@ -201,7 +311,7 @@ def adopt_surroundings(worker: Process, began: float) -> None:
     python = shutil.which(worker.argv[0])
     same = python == sys.executable and search_path == os.environ.get("PYTHONPATH")
     if python and not same and BEGAN_ENV not in os.environ:
-        os.execve(python, [python, SCRIPT, *sys.argv[1:]], {**os.environ, BEGAN_ENV: repr(began)})
+        start_again(python, began)
 
 
 # Code that runs in the worker, its nanny and the scheduler
@@ -671,6 +781,13 @@ def log_to(stream: TextIO) -> None:
     log.addHandler(handler)
 
 
+def open_log(process: Process) -> int:
+    """Only the process's user can follow the link, but the pipe behind it may be root's alone."""
+    with acting_as(process.user):
+        link = os.open(f"/proc/{process.pid}/fd/2", os.O_PATH)
+    return os.open(f"/proc/self/fd/{link}", os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK | os.O_NOCTTY)
+
+
 def start_logging(pod: Pod) -> None:
     """Write to the worker's stderr too, which `kubectl logs` shows. Kubernetes keeps ours only if we fail."""
     log.setLevel(logging.INFO)
@@ -678,8 +795,9 @@ def start_logging(pod: Pod) -> None:
     log_to(sys.stderr)
     for process in (pod.launchers or pod.processes)[:1]:
         with suppress(OSError):
-            mode = os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK | os.O_NOCTTY
-            shared = os.open(f"/proc/{process.pid}/fd/2", mode)
+            shared = int(os.environ.get(LOG_ENV) or open_log(process))
+            os.set_inheritable(shared, True)
+            os.environ[LOG_ENV] = str(shared)
             if not os.path.sameopenfile(shared, 2):
                 log_to(os.fdopen(shared, "w"))
 
@@ -694,22 +812,28 @@ def wait_for_command(pod: Pod, startup: float, deadline: float) -> Pod:
             log.info("waiting for the entrypoint to start a worker")
             announced = True
         time.sleep(2 * QUICK_POLL)
-        pod = Pod()
+        pod = Pod(as_owners=True)
     return pod
 
 
 def main() -> int:
     options = parse_options()
     began = float(os.environ.get(BEGAN_ENV) or time.monotonic())
-    pod = Pod()
+    pod = Pod(as_owners=True)
     start_logging(pod)
-    pod = wait_for_command(pod, options.startup, began + options.grace)
+    changed_user = become_workers_user(wait_for_command(pod, options.startup, began + options.grace))
+    pod = Pod()
     serving = {listener.pid for listener in pod.listeners.values()}
     for process in (pod.launchers or [p for p in pod.processes if p.is_python and p.pid in serving])[:1]:
         adopt_surroundings(process, began)
+    if changed_user:  # Python chose its import path as root, without the user's own packages.
+        with suppress(OSError):
+            start_again(sys.executable, began)
+    complete = reaches_every_worker()
     if not pod.launchers and not pod.listeners:
-        log.info("no worker is running in this pod")
-        return 0
+        if complete:
+            log.info("no worker is running in this pod")
+        return 0 if complete else 1
     log.info("draining pod %s within %g s", pod_identity()[0], options.grace)
 
     async def drain() -> bool:
@@ -721,7 +845,8 @@ def main() -> int:
         log.exception("cannot drain")
         return 1
     log.info("ended after %.1f s", time.monotonic() - began)
-    return 0 if clean else 1
+    # A wrapper may have started another user's worker meanwhile.
+    return 0 if clean and complete and reaches_every_worker() else 1
 
 
 if __name__ == "__main__":
