@@ -84,7 +84,8 @@ class Kube:
         timeout: float = TIMEOUT,
     ) -> bytes:
         async with self.stream(method, path, body, params=params, accept=accept, timeout=timeout) as reply:
-            return await reply.aread()
+            # `aread` would keep the body on the reply, whose cycles last until a full collection.
+            return b"".join([chunk async for chunk in reply.aiter_bytes()])
 
     @contextlib.asynccontextmanager
     async def stream(
