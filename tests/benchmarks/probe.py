@@ -1,7 +1,7 @@
-"""What the probe costs a scheduler: `python tests/benchmarks/probe.py`. Exits 1 on a miss.
+"""What the probe costs a scheduler: `python -m tests.benchmarks.probe`. Exits 1 on a miss.
 
 The Scheduler and the Client are real. The workers are simulated in a second process: each holds a
-TCP connection, sends heartbeats, and reports a task done half a second after starting it.
+TCP connection, sends heartbeats, and reports its tasks done at a pace that keeps the scheduler busy.
 Two scrapers read once a second. Costs are CPU time, so a busy machine does not blur them.
 """
 
@@ -13,6 +13,7 @@ import logging
 import os
 import pickle
 import resource
+import signal
 import statistics
 import subprocess
 import sys
@@ -28,12 +29,11 @@ from distributed.versions import get_versions
 
 from dask_hpa.inpod import probe
 from dask_hpa.scrape import ScrapeError, Scraper, Target, open_session
-from dask_hpa.scrape.probe_reply import parse_reply
+from tests.benchmarks.meters import Verdicts, machine_load, note
 
 LOADS = ("queued", "no-worker", "assigned")
-MAX_BLOCK, MAX_SHARE = 0.010, 0.03
-MAX_GROWTH = 15  # For ten times the load; the rest allows for caches and noise.
-THREADS, TASK_SECONDS, PER_RACK = 4, 0.5, 10
+THREADS, PER_RACK = 4, 10
+RUNNABLE = 50_000  # Beside the no-worker tasks: enough to outlast the run.
 RESULT_TYPE = pickle.dumps(int)
 
 
@@ -67,13 +67,13 @@ class SimulatedWorker:
                         reply = {"op": "steal-response", "key": key, "state": state}
                         await self.comm.write([reply | {"stimulus_id": message["stimulus_id"]}])
 
-    async def work(self, scheduler, period, offset):
+    async def work(self, scheduler, period, offset, task_seconds):
         beats = await connect(scheduler, timeout=600)
         next_beat = time.time() + offset * period
-        await asyncio.sleep(offset * TASK_SECONDS)
+        await asyncio.sleep(offset * task_seconds)
         while True:
             now = time.time()
-            span = [{"action": "compute", "start": now - TASK_SECONDS, "stop": now}]
+            span = [{"action": "compute", "start": now - task_seconds, "stop": now}]
             done = {"op": "task-finished", "nbytes": 28, "typename": "int", "type": RESULT_TYPE}
             done |= {"startstops": span, "metadata": {}, "thread": 1, "stimulus_id": "done"}
             messages = [done | {"key": key, "run_id": run} for key, run in self.running.items()]
@@ -93,10 +93,10 @@ class SimulatedWorker:
                 await beats.write(beat | {"executing": dict.fromkeys(self.running, 0.0)})
                 await beats.read()
                 next_beat = now + period
-            await asyncio.sleep(TASK_SECONDS)
+            await asyncio.sleep(task_seconds)
 
 
-async def drive(address, port, load, tasks, count):
+async def drive(address, port, load, tasks, count, rate):
     """The client, the workers and the adapters. It tells the scheduler's process of each phase."""
 
     async def phase(name):
@@ -119,7 +119,7 @@ async def drive(address, port, load, tasks, count):
     if load == "assigned":
         batches = [(tasks // racks, {f"GPU{rack}": 1}) for rack in range(racks)]
     else:  # Tasks that cannot run need others beside them, or there is no throughput to lose.
-        batches = [(tasks, None)] if load == "queued" else [(tasks, {"TPU": 1}), (tasks // 5, None)]
+        batches = [(tasks, None)] if load == "queued" else [(tasks, {"TPU": 1}), (RUNNABLE, None)]
     futures = [
         client.map(abs, range(size), key=[f"job{b % 10}-{b}-{n}" for n in range(size)], resources=resources)
         for b, (size, resources) in enumerate(batches)
@@ -134,17 +134,21 @@ async def drive(address, port, load, tasks, count):
         while True:
             try:
                 reading = await scraper.read()
-            except ScrapeError as error:  # A starved scheduler is slow whatever the probe does.
-                assert error.kind in ("timeout", "stale"), error
+            except ScrapeError as error:
+                print(error.kind, flush=True)
                 continue
             assert len(reading.workers) == count
             assert sum(kind.unstarted for kind in reading.kinds) > tasks / 2
+            print("read", flush=True)
             await asyncio.sleep(1)
 
     async with open_session() as session:
         await phase("run")
-        period = heartbeat_interval(count)
-        jobs = [worker.work(address, period, n / count) for n, worker in enumerate(workers)]
+        period, task_seconds = (
+            heartbeat_interval(count),
+            count * (1 if load == "assigned" else THREADS) / rate,
+        )
+        jobs = [worker.work(address, period, n / count, task_seconds) for n, worker in enumerate(workers)]
         await asyncio.gather(poll(session), poll(session), *jobs)
 
 
@@ -153,6 +157,7 @@ class Meter:
 
     def __init__(self):
         self.hook = self.timers = self.longest = self.full_collections = 0.0
+        self.surveys = []
         gc.callbacks.append(self.collecting)
 
     def collecting(self, phase, info):
@@ -176,6 +181,17 @@ class Meter:
 
         plugin.transition = timed
 
+    def watch_surveys(self):
+        in_slices = probe.in_slices
+
+        async def timed(steps):
+            spent = await in_slices(steps)
+            if steps.__qualname__ == "Survey.steps":
+                self.surveys.append(spent)
+            return spent
+
+        probe.in_slices = timed
+
     def watch(self, owner, name):
         function = getattr(owner, name)
 
@@ -198,19 +214,20 @@ class Meter:
         setattr(owner, name, timed)
 
 
-async def measure(load, tasks, workers, seconds):
+async def measure(load, tasks, workers, rate, seconds):
     meter = Meter()
     async with Scheduler(host="127.0.0.1", dashboard=False, dashboard_address="127.0.0.1:0") as scheduler:
         meter.watch(probe.Route, "_execute")
         meter.watch(probe.Handover, "run")
+        meter.watch_surveys()
         probe.dask_setup(scheduler)
         ledger = scheduler.plugins["dask-hpa"]
         meter.watch_hook(ledger)
         if load == "assigned":  # Dask's own balancing would take minutes over so many assigned tasks.
             await scheduler.extensions["stealing"].stop()
         driver = await asyncio.create_subprocess_exec(
-            *(sys.executable, __file__, "--drive"),
-            json.dumps([scheduler.address, scheduler.http_server.port, load, tasks, workers]),
+            *(sys.executable, "-m", __spec__.name, "--drive"),
+            json.dumps([scheduler.address, scheduler.http_server.port, load, tasks, workers, rate]),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
         )
@@ -238,41 +255,50 @@ async def measure(load, tasks, workers, seconds):
             hook = submit_hook + meter.hook / done
             result = {"block": meter.longest, "timers": meter.timers / wall, "hook": hook / task_cpu}
             result |= {"hook_seconds": hook, "task_seconds": task_cpu, "done": done}
-            print(json.dumps(result | await time_one_reading(ledger)), flush=True)
+            result |= {"busy": cpu / wall, "rate": done / wall}
+            logging.disable()
+            driver.send_signal(signal.SIGSTOP)  # Were it to end, Dask would reschedule every task.
+            outcomes = (await driver.stdout.read(2**16)).split()
+            result |= {"read": outcomes.count(b"read"), "asked": len(outcomes)}
+            size = len(await probe.Reporter(ledger).reply())
+            print(
+                json.dumps(result | {"survey": statistics.median(meter.surveys), "bytes": size}), flush=True
+            )
         finally:
             with suppress(ProcessLookupError):
                 driver.kill()
-            await driver.wait()
-        logging.disable()
         os._exit(0)  # Closing would reschedule every task, once for each worker that leaves.
 
 
-async def time_one_reading(ledger):
-    def best(function):
-        times = []
-        for _ in range(5):
-            began = time.thread_time()
-            function()
-            times.append(time.thread_time() - began)
-        return min(times)
-
-    body = (await probe.Reporter(ledger).reply()).encode()
-    survey = best(lambda: list(probe.Survey(ledger, {}).steps()))
-    return {"survey": survey, "decode": best(lambda: parse_reply(body)), "bytes": len(body)}
-
-
-def run(load, tasks, workers, seconds):
-    argv = [sys.executable, __file__, "--measure", json.dumps([load, tasks, workers, seconds])]
+def run(load, tasks, workers, rate, seconds):
+    argv = [
+        sys.executable,
+        "-m",
+        __spec__.name,
+        "--measure",
+        json.dumps([load, tasks, workers, rate, seconds]),
+    ]
     r = json.loads(subprocess.run(argv, check=True, stdout=subprocess.PIPE, timeout=900).stdout)
-    print(
-        f"{load:9} {tasks:7,} tasks {workers:5,} workers: longest block {r['block'] * 1e3:.1f} ms; "
-        f"throughput {r['timers'] + r['hook']:.2%} = readings and handing over {r['timers']:.2%} + counting "
-        f"{r['hook']:.2%} ({r['hook_seconds'] * 1e6:.1f} of {r['task_seconds'] * 1e6:.0f} us a task, "
-        f"{r['done']:,} done); a reading {r['survey'] * 1e3:.1f} ms, {r['bytes'] // 1000} kB, "
-        f"decoded in {r['decode'] * 1e3:.2f} ms",
-        flush=True,
+    print(f"{tasks:,} {load} tasks, {workers:,} workers", flush=True)
+    note(f"{r['rate']:.0f} tasks/s kept the scheduler {r['busy']:.0%} busy; {machine_load()}")
+    note(
+        f"readings and handing over took {r['timers']:.2%}, and counting {r['hook']:.2%} "
+        f"({r['hook_seconds'] * 1e6:.1f} of {r['task_seconds'] * 1e6:.0f} us a task)"
+    )
+    note(
+        f"{r['read']} of {r['asked']} reads succeeded; a reading takes {r['survey'] * 1e3:.1f} ms and "
+        f"{r['bytes'] // 1000} kB"
     )
     return r
+
+
+def judge(verdicts, load, small, large):
+    both = small, large
+    verdicts.at_most(f"{load}: longest block of the loop", 1e3 * max(r["block"] for r in both), 10, "ms")
+    verdicts.at_most(f"{load}: cost in throughput", 100 * max(r["timers"] + r["hook"] for r in both), 3, "%")
+    verdicts.at_most(f"{load}: failed reads", sum(r["asked"] - r["read"] for r in both), 0)
+    verdicts.at_most(f"{load}, ten times the load: a reading's time", large["survey"] / small["survey"], 10)
+    verdicts.at_most(f"{load}, ten times the load: a reading's size", large["bytes"] / small["bytes"], 10)
 
 
 def main():
@@ -280,6 +306,7 @@ def main():
     parser.add_argument("--load", choices=LOADS, action="append")
     parser.add_argument("--tasks", type=int, default=500_000)
     parser.add_argument("--workers", type=int, default=1000)
+    parser.add_argument("--rate", type=float, default=2000, help="the most tasks that end in a second")
     parser.add_argument("--seconds", type=float, default=20)
     parser.add_argument("--drive", type=json.loads, help=argparse.SUPPRESS)
     parser.add_argument("--measure", type=json.loads, help=argparse.SUPPRESS)
@@ -294,21 +321,11 @@ def main():
             }
         )
         return asyncio.run(drive(*args.drive) if args.drive else measure(*args.measure))
-    misses = []
+    verdicts = Verdicts()
     for load in args.load or LOADS:
-        small = run(load, args.tasks // 10, args.workers // 10, args.seconds)
-        large = run(load, args.tasks, args.workers, args.seconds)
-        if max(small["block"], large["block"]) > MAX_BLOCK:
-            misses.append(f"{load}: the loop was blocked for over {MAX_BLOCK * 1e3:g} ms")
-        if max(r["timers"] + r["hook"] for r in (small, large)) >= MAX_SHARE:
-            misses.append(f"{load}: the probe took {MAX_SHARE:.0%} of throughput or more")
-        misses += [
-            f"{load}: {cost} grew faster than the load"
-            for cost in ("survey", "bytes")
-            if large[cost] > MAX_GROWTH * small[cost]
-        ]
-    print("\n".join(f"MISS {miss}" for miss in misses) or "All targets met.")
-    return bool(misses)
+        small = run(load, args.tasks // 10, args.workers // 10, args.rate, args.seconds)
+        judge(verdicts, load, small, run(load, args.tasks, args.workers, args.rate, args.seconds))
+    return verdicts.close()
 
 
 if __name__ == "__main__":

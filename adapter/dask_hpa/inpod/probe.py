@@ -27,7 +27,8 @@ logger = logging.getLogger("distributed.dask_hpa")
 ROUTE = "/dask-hpa/v1/reading"
 VERSION = 1
 
-SLICE = 0.002  # Seconds of work before the scheduler gets its loop back.
+SLICE, LONGEST_SLICE = 0.002, 0.005  # Seconds of work before the scheduler gets its loop back.
+SLICE_SHARE = 0.05  # Of a turn of a busy loop, or a reading would wait through too many of them.
 SMALL_TASKS, SMALL_WORKERS = 1000, 100  # Up to here every request gets a fresh count.
 READING_SHARE, HANDOVER_SHARE = 0.01, 0.003  # Of the scheduler's time, on a larger cluster.
 MAX_CACHE, MIN_PAUSE, MAX_PAUSE = 10.0, 0.5, 5.0
@@ -83,8 +84,10 @@ async def in_slices(steps: Steps) -> float:
     for _ in steps:
         if time.perf_counter() > pause_at:
             spent += time.thread_time() - began
+            paused = time.perf_counter()
             await asyncio.sleep(0)
-            began, pause_at = time.thread_time(), time.perf_counter() + SLICE
+            began, resumed = time.thread_time(), time.perf_counter()
+            pause_at = resumed + min(max(SLICE, SLICE_SHARE * (resumed - paused)), LONGEST_SLICE)
     return spent + time.thread_time() - began
 
 
