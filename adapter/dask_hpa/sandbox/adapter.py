@@ -91,12 +91,6 @@ class Adapter:
         self.objects = objects
         self.kubeconfig = sandbox.service_account_kubeconfig(NAMESPACE, RELEASE)
 
-    def uninstall(self) -> None:
-        self._remove(self.objects)
-        self.objects = []
-        for replica in list(self.replicas):
-            self.kill(replica)
-
     def start(self, *flags: str, command: Sequence[str] = ()) -> Replica:
         """Add a replica and wait until the API server serves through it.
 

@@ -23,7 +23,6 @@ PACKAGES = {
     "helm": "kubernetes-helm=4.2.0",
     "prometheus": "prometheus=2.34.0",
     "actionlint": "actionlint=1.7.12",
-    "kustomize": "kustomize=5.8.1",
 }
 # kubernetes-server asks for the kubelet and kube-proxy, a large download that the stand-in node replaces.
 UNUSED = {"kubernetes-node"}

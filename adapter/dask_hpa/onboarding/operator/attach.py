@@ -42,10 +42,6 @@ _PODS_END_WITHIN = 60.0
 _BESIDE_DEPLOYMENT = ("HorizontalPodAutoscaler", "ScaledObject", "TriggerAuthentication")
 
 
-class Busy(Refusal):
-    """The operator's pods have work, and no drain that could save it."""
-
-
 @dataclass
 class Move(Plan):
     group: Json = field(default_factory=dict)
@@ -99,7 +95,7 @@ async def carry_out_move(kube: Kube, move: Move, *, force: bool = False) -> None
     name, ours = name_of(move.group), deployment_of(name_of(move.group))
     for restart in move.restarts:
         if restart.deployment == name and restart.busy and not force:
-            raise Busy(
+            raise Refusal(
                 f"nothing was changed, since this would replace the pods of daskworkergroup/{name} "
                 f"({restart.busy}); wait for the work to end, or pass --force and accept that it may be lost"
             )
@@ -117,7 +113,7 @@ async def carry_out_move(kube: Kube, move: Move, *, force: bool = False) -> None
         around = await read_surroundings(kube, str(move.namespace))
         around = await steady_scheduler(kube, around, scheduler_of(move.group))
         if busy := await _work_on(kube, move, around, _running(around, name)):
-            raise Busy(
+            raise Refusal(
                 f"deployment/{ours} is attached, but the operator's pods of daskworkergroup/{name} stay for "
                 f"now ({busy}); do this again when the work has ended"
             )

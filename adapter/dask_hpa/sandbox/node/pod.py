@@ -41,7 +41,6 @@ class Pod:
         self.created_at = time.time()
         self.deleted_at: float | None = None
         self.ended_at: float | None = None
-        self.at_deletion: Json | None = None  # The manifest when we first saw it marked for deletion.
 
         self.folder = machine.folder / "pods" / self.namespace / f"{self.name[:200]}-{self.uid[:8]}"
         (self.folder / "tmp").mkdir(parents=True)
@@ -76,7 +75,7 @@ class Pod:
         self.manifest, meta = manifest, manifest["metadata"]
         if gone or "deletionTimestamp" in meta:
             if self.deleted_at is None:
-                self.deleted_at, self.at_deletion = time.time(), manifest
+                self.deleted_at = time.time()
             grace = 0 if gone else meta.get("deletionGracePeriodSeconds", 0)
             self._deadline = min(self._deadline, time.monotonic() + grace)
             self._deleted.set()
