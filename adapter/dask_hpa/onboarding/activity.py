@@ -5,13 +5,13 @@ import msgspec
 from dask_hpa.kube.client import Kube, KubeError
 from dask_hpa.kube.reports import fetch_report
 from dask_hpa.model.decision import Activity, Decision
-from dask_hpa.onboarding.objects import dig, name_of, pod_spec_of
+from dask_hpa.onboarding.objects import name_of, pod_spec_of
 from dask_hpa.onboarding.plan import Plan, Restart
 from dask_hpa.onboarding.surroundings import Surroundings, url
 from dask_hpa.text import count
 from dask_hpa.workload import dashboard_address
 from dask_hpa.workload.containers import running
-from dask_hpa.workload.expansion import Json, mapping
+from dask_hpa.workload.fields import Json, dig, mapping
 
 _FRESH = 10.0
 _AT_REST = {Activity.PENDING, Activity.STARTING, Activity.NEVER_JOINED, Activity.DROPPED, Activity.EMPTY}

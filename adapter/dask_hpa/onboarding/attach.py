@@ -12,7 +12,6 @@ from dask_hpa.onboarding.conflicts import conflicts, doubts, replicas_reset
 from dask_hpa.onboarding.objects import (
     Refusal,
     annotations_of,
-    dig,
     is_ours,
     labels_of,
     name_of,
@@ -27,7 +26,7 @@ from dask_hpa.onboarding.surroundings import Surroundings, read_surroundings, ur
 from dask_hpa.onboarding.workers import attach_workers
 from dask_hpa.text import count
 from dask_hpa.workload import read_settings, read_shape
-from dask_hpa.workload.expansion import Json, items
+from dask_hpa.workload.fields import Json, dig, items
 
 HPA = "HorizontalPodAutoscaler"
 DEFAULT_ADAPTER = "dask-hpa/dask-hpa"

@@ -3,8 +3,8 @@
 from typing import Literal
 
 from dask_hpa import names
-from dask_hpa.onboarding.objects import MANAGED_BY, Refusal, dig, name_of
-from dask_hpa.workload.expansion import Json, items
+from dask_hpa.onboarding.objects import MANAGED_BY, Refusal, name_of
+from dask_hpa.workload.fields import Json, dig, items
 
 Via = Literal["custom", "external", "keda"]
 

@@ -9,11 +9,11 @@ from dask_hpa import names
 from dask_hpa.kube.reports import OBJECT_NAME
 from dask_hpa.onboarding.attach import Options, draft, scheduler_for
 from dask_hpa.onboarding.manifests import to_yaml
-from dask_hpa.onboarding.objects import Refusal, annotations_of, dig, name_of, pod_spec_of
+from dask_hpa.onboarding.objects import Refusal, annotations_of, name_of, pod_spec_of
 from dask_hpa.onboarding.plan import Plan
 from dask_hpa.onboarding.surroundings import Surroundings
 from dask_hpa.workload.containers import running
-from dask_hpa.workload.expansion import Json, items
+from dask_hpa.workload.fields import Json, dig, items
 
 HEADER = "# Written by `dask-hpa attach`. Run it again instead of editing this file.\n"
 _MERGE_KEYS = {"containers": "name", "env": "name", "volumes": "name", "volumeMounts": "mountPath"}

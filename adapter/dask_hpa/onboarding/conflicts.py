@@ -8,7 +8,6 @@ from dask_hpa import names
 from dask_hpa.onboarding.autoscalers import route_of
 from dask_hpa.onboarding.objects import (
     annotations_of,
-    dig,
     labels_of,
     name_of,
     owner_of,
@@ -20,7 +19,7 @@ from dask_hpa.onboarding.operator.objects import has_rivals
 from dask_hpa.onboarding.surroundings import Surroundings
 from dask_hpa.workload import InvalidSetting, read_settings, read_shape
 from dask_hpa.workload.containers import running
-from dask_hpa.workload.expansion import Json, items
+from dask_hpa.workload.fields import Json, dig, items
 from dask_hpa.workload.shape import unread
 
 

@@ -5,13 +5,13 @@ from dask_hpa.kube.client import Kube
 from dask_hpa.onboarding.activity import add_restarts
 from dask_hpa.onboarding.attach import plan_autoscaler_removal
 from dask_hpa.onboarding.autoscalers import route_of
-from dask_hpa.onboarding.objects import Refusal, dig, is_ours, labels_of, name_of, owner_of, pod_spec_of
+from dask_hpa.onboarding.objects import Refusal, is_ours, labels_of, name_of, owner_of, pod_spec_of
 from dask_hpa.onboarding.plan import Plan, rehearse
 from dask_hpa.onboarding.scheduler import remove_probe
 from dask_hpa.onboarding.scripts import mounts_scripts
 from dask_hpa.onboarding.surroundings import Surroundings, belongs_to, read_surroundings
 from dask_hpa.onboarding.workers import detach_workers
-from dask_hpa.workload.expansion import Json
+from dask_hpa.workload.fields import Json, dig
 
 
 async def plan_detach(

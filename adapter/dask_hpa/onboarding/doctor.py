@@ -15,7 +15,7 @@ from dask_hpa.onboarding.install_checks import INSTALL, check_apis, check_rights
 from dask_hpa.onboarding.objects import Refusal, labels_of, name_of, pod_spec_of
 from dask_hpa.onboarding.scheduler import has_probe
 from dask_hpa.onboarding.surroundings import Surroundings, list_kind, read_surroundings, url
-from dask_hpa.workload.expansion import Json
+from dask_hpa.workload.fields import Json
 
 _CURES = {
     Cause.STALE_SCHEDULER: "check that the Service selects one Running scheduler, and that network "

@@ -7,19 +7,12 @@ from dask_hpa.kube.reports import API_VERSIONS, Api, Standing
 from dask_hpa.model.cluster import Settings
 from dask_hpa.onboarding.autoscalers import limits_of, metric_sources, route_of
 from dask_hpa.onboarding.conflicts import Problem, doubts, replicas_reset
-from dask_hpa.onboarding.objects import (
-    annotations_of,
-    dig,
-    labels_of,
-    name_of,
-    pod_labels_of,
-    pod_spec_of,
-)
+from dask_hpa.onboarding.objects import annotations_of, labels_of, name_of, pod_labels_of, pod_spec_of
 from dask_hpa.onboarding.scripts import mounts_scripts, scripts_config_map
 from dask_hpa.onboarding.surroundings import Surroundings
 from dask_hpa.workload import InvalidSetting, has_drain, read_settings, worker_container
 from dask_hpa.workload.containers import pre_stop
-from dask_hpa.workload.expansion import Json
+from dask_hpa.workload.fields import Json, dig
 
 _TOLERANCE_MATTERS_FROM = 10
 

@@ -5,8 +5,8 @@ import shlex
 from dataclasses import dataclass
 
 from dask_hpa import names
-from dask_hpa.onboarding.objects import Refusal, dig
-from dask_hpa.workload.expansion import Json
+from dask_hpa.onboarding.objects import Refusal
+from dask_hpa.workload.fields import Json, dig
 
 # The user's hook goes first, as the container may end with the drain. Its time comes off the grace.
 _CHAIN = 'began=$(date +%s); "$@"; exec {python} {drain} --grace $(({grace} + began - $(date +%s)))'

@@ -8,7 +8,7 @@ from dask_hpa.onboarding.objects import append, entry
 from dask_hpa.onboarding.scheduler import PRELOAD, has_probe, preload_probe
 from dask_hpa.onboarding.scripts import mounts_scripts, scripts_config_map, unmount_scripts
 from dask_hpa.workload.containers import containers_of
-from dask_hpa.workload.expansion import Json
+from dask_hpa.workload.fields import Json
 
 SOURCE = "DASK_HPA_PROBE"
 # Dask takes a preload with a space in it for a script, and logs it in full, so this one is short.

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from dask_hpa.kube.client import Kube, KubeError, path
 from dask_hpa.kube.reports import API_VERSIONS, Api, Standing, standing
 from dask_hpa.onboarding.findings import Finding, Level
-from dask_hpa.onboarding.objects import dig, entry, labels_of
-from dask_hpa.workload.expansion import Json
+from dask_hpa.onboarding.objects import entry, labels_of
+from dask_hpa.workload.fields import Json, dig
 
 INSTALL = "install"
 # Verb, API group and resource, in each namespace that has a group.

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import yaml
 
 from dask_hpa.onboarding.objects import Refusal
-from dask_hpa.workload.expansion import Json
+from dask_hpa.workload.fields import Json
 
 _VALUES_PER_CHARACTER = 20  # Only aliases of aliases come near it.
 _MARKS = ((codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16"))

@@ -10,12 +10,12 @@ from dask_hpa.kube.client import Kube, KubeError, connect
 from dask_hpa.kube.reports import OBJECT_NAME
 from dask_hpa.onboarding.attach import Options
 from dask_hpa.onboarding.inline_probe import inline_probe
-from dask_hpa.onboarding.objects import Refusal, dig, name_of
+from dask_hpa.onboarding.objects import Refusal, name_of
 from dask_hpa.onboarding.operator.attach import carry_out_move, plan_move
 from dask_hpa.onboarding.operator.objects import CLUSTER
 from dask_hpa.onboarding.surroundings import Surroundings
 from dask_hpa.text import count, printable
-from dask_hpa.workload.expansion import Json
+from dask_hpa.workload.fields import Json, dig
 
 log = logging.getLogger("dask_hpa")
 

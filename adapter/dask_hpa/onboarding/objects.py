@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from dask_hpa import names
-from dask_hpa.workload.expansion import Json, items, mapping
+from dask_hpa.workload.fields import Json, dig, items, mapping
 
 MANAGED_BY = {"app.kubernetes.io/managed-by": "dask-hpa"}
 RECORD_VERSION = 1
@@ -12,12 +12,6 @@ RECORD_VERSION = 1
 
 class Refusal(Exception):
     """Why a command won't go ahead: the object, the cause and the cure."""
-
-
-def dig(value: object, *keys: str) -> Json:
-    for key in keys:
-        value = mapping(value).get(key)
-    return mapping(value)
 
 
 def section(parent: Json, *keys: str) -> Json:

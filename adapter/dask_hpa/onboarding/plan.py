@@ -7,9 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from dask_hpa.kube.client import Kube, KubeError
-from dask_hpa.onboarding.objects import Refusal, dig, name_of, section
+from dask_hpa.onboarding.objects import Refusal, name_of, section
 from dask_hpa.onboarding.surroundings import url
-from dask_hpa.workload.expansion import Json
+from dask_hpa.workload.fields import Json, dig
 
 # From the object as it is now to what it should be. None is no object.
 Edit = Callable[[Json | None], Json | None]

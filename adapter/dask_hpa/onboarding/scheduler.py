@@ -12,7 +12,6 @@ from dask_hpa import names
 from dask_hpa.onboarding.objects import (
     Refusal,
     append,
-    dig,
     entry,
     name_of,
     pod_spec_of,
@@ -23,7 +22,7 @@ from dask_hpa.onboarding.objects import (
 from dask_hpa.onboarding.scripts import mount_scripts, unmount_scripts
 from dask_hpa.workload.command import Invocation, argv, invocations
 from dask_hpa.workload.containers import containers_of
-from dask_hpa.workload.expansion import Json
+from dask_hpa.workload.fields import Json, dig
 
 PRELOAD = "DASK_DISTRIBUTED__SCHEDULER__PRELOAD"
 PRELOAD_ARGV = f"{PRELOAD}_ARGV"

@@ -3,8 +3,8 @@
 from importlib.resources import files
 
 from dask_hpa import names
-from dask_hpa.onboarding.objects import MANAGED_BY, Refusal, append, dig, entry, remove
-from dask_hpa.workload.expansion import Json, items
+from dask_hpa.onboarding.objects import MANAGED_BY, Refusal, append, entry, remove
+from dask_hpa.workload.fields import Json, dig, items
 
 VOLUME = names.SCRIPTS_CONFIG_MAP
 

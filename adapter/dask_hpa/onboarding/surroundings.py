@@ -10,7 +10,6 @@ from dask_hpa.kube.reports import OBJECT_NAME
 from dask_hpa.onboarding.autoscalers import KEDA_API
 from dask_hpa.onboarding.objects import (
     Refusal,
-    dig,
     entry,
     labels_of,
     name_of,
@@ -21,7 +20,7 @@ from dask_hpa.onboarding.objects import (
 )
 from dask_hpa.workload import worker_container
 from dask_hpa.workload.command import argv
-from dask_hpa.workload.expansion import Json
+from dask_hpa.workload.fields import Json, dig
 
 KINDS = {
     "Deployment": ("apps/v1", "deployments"),

@@ -7,7 +7,6 @@ from dask_hpa.onboarding.hook import read_hook
 from dask_hpa.onboarding.objects import (
     Refusal,
     append,
-    dig,
     discard,
     entry,
     name_of,
@@ -21,7 +20,7 @@ from dask_hpa.onboarding.objects import (
 from dask_hpa.onboarding.scripts import mount_scripts, unmount_scripts
 from dask_hpa.workload.command import argv
 from dask_hpa.workload.containers import containers_of, drains, has_drain, pre_stop
-from dask_hpa.workload.expansion import Json, items
+from dask_hpa.workload.fields import Json, dig, items
 
 DEFAULT_GRACE = 600
 GRACE = "terminationGracePeriodSeconds"

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from dask_hpa.workload import shell
-from dask_hpa.workload.expansion import UNKNOWN, Budget, Json, TooLong, environment, expand
+from dask_hpa.workload.expansion import UNKNOWN, Budget, TooLong, environment, expand
+from dask_hpa.workload.fields import Json
 
 Program = Literal["worker", "cuda-worker", "scheduler"]
 

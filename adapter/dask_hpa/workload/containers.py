@@ -2,7 +2,8 @@
 
 from dask_hpa import names
 from dask_hpa.workload.command import Invocation, invocations
-from dask_hpa.workload.expansion import Budget, Json, items, mapping
+from dask_hpa.workload.expansion import Budget
+from dask_hpa.workload.fields import Json, dig, items
 
 _MOST_CONTAINERS = 50
 
@@ -36,11 +37,11 @@ def worker_container(pod_spec: Json) -> Json:
 
 
 def pre_stop(container: Json) -> Json:
-    return mapping(mapping(container.get("lifecycle")).get("preStop"))
+    return dig(container, "lifecycle", "preStop")
 
 
 def drains(container: Json) -> bool:
-    command = mapping(pre_stop(container).get("exec")).get("command")
+    command = dig(pre_stop(container), "exec").get("command")
     return isinstance(command, list) and any(names.DRAIN_PATH in str(word) for word in command)
 
 

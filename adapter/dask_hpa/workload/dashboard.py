@@ -3,7 +3,7 @@
 import re
 
 from dask_hpa.workload.containers import containers_of, running
-from dask_hpa.workload.expansion import Json, items, mapping
+from dask_hpa.workload.fields import Json, dig, items
 
 DEFAULT_PORT = 8787
 _PORT_NAMES = (re.compile(r"dashboard|web-?ui|bokeh"), re.compile(r"^(https?|web|ui)$"))
@@ -12,8 +12,8 @@ _PLAIN_PATH = re.compile(r"(/[\w~@-][\w.~@-]*+)*", re.ASCII)
 
 def dashboard_address(service: Json, pod: Json) -> tuple[int, int, str]:
     """The pod's HTTP port, the Service's port for it or 0, and the prefix as "/path" or ""."""
-    spec = mapping(pod.get("spec"))
-    service_ports = items(mapping(service.get("spec")).get("ports"), 100)
+    spec = dig(pod, "spec")
+    service_ports = items(dig(service, "spec").get("ports"), 100)
     by_name = {
         str(port.get("name")): _port(port.get("containerPort"))
         for container in items(spec.get("containers"), 50)

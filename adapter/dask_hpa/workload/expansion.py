@@ -3,11 +3,9 @@
 import math
 import re
 from collections.abc import Callable
-from typing import Any
 
+from dask_hpa.workload.fields import Json, dig, items, mapping
 from dask_hpa.workload.values import quantity
-
-Json = dict[str, Any]
 
 # Stands for text that only the running pod knows. No real argument can contain it.
 UNKNOWN = "\0"
@@ -32,16 +30,8 @@ class Budget:
         return text
 
 
-def mapping(value: object) -> Json:
-    return value if isinstance(value, dict) else {}
-
-
-def items(value: object, limit: int = 2000) -> list[Json]:
-    return [item for item in value[:limit] if isinstance(item, dict)] if isinstance(value, list) else []
-
-
 def limit(container: Json, resource: str) -> float | None:
-    return quantity(mapping(mapping(container.get("resources")).get("limits")).get(resource)) or None
+    return quantity(dig(container, "resources", "limits").get(resource)) or None
 
 
 def environment(container: Json, budget: Budget) -> dict[str, str]:
@@ -73,7 +63,7 @@ def _resource_field(container: Json, reference: object) -> str:
     if field.get("containerName") not in (None, "", container.get("name")):
         return UNKNOWN
     section, _, resource = str(field.get("resource")).partition(".")
-    amount = quantity(mapping(mapping(container.get("resources")).get(section)).get(resource))
+    amount = quantity(dig(container, "resources", section).get(resource))
     if amount is None and section == "requests":
         amount = limit(container, resource)
     divisor = max(quantity(field.get("divisor")) or 1, 0.001)

@@ -11,7 +11,8 @@ from dask_hpa.model.cluster import PodShape
 from dask_hpa.workload import values
 from dask_hpa.workload.command import Invocation
 from dask_hpa.workload.containers import running, worker_container
-from dask_hpa.workload.expansion import UNKNOWN, Budget, Json, TooLong, environment, limit, mapping
+from dask_hpa.workload.expansion import UNKNOWN, Budget, TooLong, environment, limit
+from dask_hpa.workload.fields import Json, dig
 from dask_hpa.workload.settings import annotation, refuse_misspelt
 
 _ACCELERATOR_LIMIT = re.compile(r"gpu|nvidia\.com/|/tpu|/neuron|habana\.ai/", re.IGNORECASE)
@@ -84,7 +85,7 @@ def _sizing(container: Json, worker: Invocation) -> object:
 
 
 def _limits(container: Json) -> list[str]:
-    limits = mapping(mapping(container.get("resources")).get("limits"))
+    limits = dig(container, "resources", "limits")
     return [name for name in list(limits)[:100] if isinstance(name, str)]
 
 

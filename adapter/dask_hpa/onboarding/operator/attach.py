@@ -33,7 +33,7 @@ from dask_hpa.onboarding.scripts import scripts_config_map
 from dask_hpa.onboarding.surroundings import Surroundings, read_surroundings, url
 from dask_hpa.onboarding.workers import GRACE
 from dask_hpa.text import count
-from dask_hpa.workload.expansion import Json
+from dask_hpa.workload.fields import Json
 
 # Given the scheduler's Service and some worker pods, says what work they have; nothing if they are idle.
 AskWork = Callable[[Kube, Surroundings, str, list[Json]], Awaitable[str]]

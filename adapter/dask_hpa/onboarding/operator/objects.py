@@ -8,7 +8,6 @@ from dask_hpa.onboarding.objects import (
     MANAGED_BY,
     annotations_of,
     append,
-    dig,
     entry,
     labels_of,
     name_of,
@@ -18,7 +17,7 @@ from dask_hpa.onboarding.objects import (
     section,
 )
 from dask_hpa.onboarding.surroundings import Surroundings
-from dask_hpa.workload.expansion import Json, items
+from dask_hpa.workload.fields import Json, dig, items
 
 CLUSTER, GROUP = "DaskCluster", "DaskWorkerGroup"
 CLUSTER_LABEL = "dask.org/cluster-name"

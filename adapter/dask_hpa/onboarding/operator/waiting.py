@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 
 from dask_hpa import clock
 from dask_hpa.kube.client import Kube, path
-from dask_hpa.onboarding.objects import Refusal, dig, entry, name_of, owner_of
+from dask_hpa.onboarding.objects import Refusal, entry, name_of, owner_of
 from dask_hpa.onboarding.operator.objects import (
     COUNTED_LABEL,
     GROUP,
@@ -15,7 +15,7 @@ from dask_hpa.onboarding.operator.objects import (
     scheduler_of,
 )
 from dask_hpa.onboarding.surroundings import KINDS, Surroundings, read_surroundings, url
-from dask_hpa.workload.expansion import Json
+from dask_hpa.workload.fields import Json, dig
 
 PATIENCE = 60.0
 _PERIOD = 0.5
