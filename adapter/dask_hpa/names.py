@@ -7,6 +7,7 @@ GROUP_SELECTOR_KEY = "group"
 CUSTOM_API = "custom.metrics.k8s.io"
 EXTERNAL_API = "external.metrics.k8s.io"
 STATUS_API = "status.dask-hpa.io"
+OPERATOR_API = "kubernetes.dask.org/v1"
 
 SCHEDULER_LABEL = "dask-hpa/scheduler"
 

@@ -15,7 +15,6 @@ from dask_hpa.model.cluster import Group, Hpa, Pod, SchedulerKey
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
 
-OPERATOR_API = "kubernetes.dask.org/v1"
 OUT_OF_DATE = 60.0  # A sound watch speaks, or ends and resumes, sooner than this.
 
 
@@ -100,7 +99,7 @@ class Inventory:
         operator = [
             Watch(
                 kube,
-                at(OPERATOR_API, plural),
+                at(names.OPERATOR_API, plural),
                 wire.OperatorObject,
                 self._put_rival,
                 self._rivals.drop,

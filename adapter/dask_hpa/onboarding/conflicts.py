@@ -7,6 +7,7 @@ from typing import NamedTuple
 from dask_hpa import names
 from dask_hpa.onboarding.autoscalers import route_of
 from dask_hpa.onboarding.objects import (
+    LAST_APPLIED,
     annotations_of,
     labels_of,
     name_of,
@@ -15,7 +16,7 @@ from dask_hpa.onboarding.objects import (
     pod_spec_of,
     selects,
 )
-from dask_hpa.onboarding.operator.objects import has_rivals
+from dask_hpa.onboarding.operator.objects import COUNTED_LABEL, has_rivals, scheduler_of
 from dask_hpa.onboarding.surroundings import Surroundings
 from dask_hpa.workload import InvalidSetting, read_settings, read_shape
 from dask_hpa.workload.containers import running
@@ -38,22 +39,21 @@ def conflicts(around: Surroundings, deployment: Json, scheduler: str) -> Iterato
         cure = f"only the workers' Deployment may have an HPA or the label {names.SCHEDULER_LABEL}"
         yield Problem("NotWorkers", "it runs a Dask scheduler", cure)
     group = owner_of(deployment, "DaskWorkerGroup")
-    if group and "dask.org/workergroup-name" in labels_of(deployment):
+    if group and COUNTED_LABEL in labels_of(deployment):
         cause = f"it is one worker of DaskWorkerGroup {group}, which the Dask operator scales"
         yield Problem("Conflict", cause, f"run `dask-hpa attach daskworkergroup/{group}`")
     elif group and has_rivals(around, group):
         cause = f"DaskWorkerGroup {group} was scaled up beside it, or still has the operator's workers"
         yield Problem("Conflict", cause, f"run `dask-hpa attach daskworkergroup/{group} --apply`")
     for autoscaler in around.every("DaskAutoscaler"):
-        if f"{dig(autoscaler, 'spec').get('cluster')}-scheduler" == scheduler:
+        if scheduler_of(autoscaler) == scheduler:
             cause = f"DaskAutoscaler {name_of(autoscaler)} retires workers of any group of its scheduler"
             yield Problem("Conflict", cause, "delete the DaskAutoscaler")
     try:
         read_settings(annotations_of(deployment))
         read_shape(pod_spec, annotations_of(deployment))
     except InvalidSetting as error:
-        cause, _, cure = str(error).rpartition('": ')
-        yield Problem("InvalidSetting", f'{cause}"', cure)
+        yield Problem("InvalidSetting", error.cause, error.cure)
 
     autoscalers = around.autoscalers(deployment)
     if len(autoscalers) > 1:
@@ -108,7 +108,7 @@ def doubts(around: Surroundings, deployment: Json, scheduler: str) -> Iterator[P
 
 def replicas_reset(deployment: Json) -> Iterator[Problem]:
     try:
-        applied = json.loads(annotations_of(deployment)["kubectl.kubernetes.io/last-applied-configuration"])
+        applied = json.loads(annotations_of(deployment)[LAST_APPLIED])
     except (KeyError, ValueError, RecursionError):
         applied = None
     if "replicas" in dig(applied, "spec"):

@@ -7,7 +7,14 @@ from dask_hpa.kube.reports import API_VERSIONS, Api, Standing
 from dask_hpa.model.cluster import Settings
 from dask_hpa.onboarding.autoscalers import limits_of, metric_sources, route_of
 from dask_hpa.onboarding.conflicts import Problem, doubts, replicas_reset
-from dask_hpa.onboarding.objects import annotations_of, labels_of, name_of, pod_labels_of, pod_spec_of
+from dask_hpa.onboarding.objects import (
+    LAST_APPLIED,
+    annotations_of,
+    labels_of,
+    name_of,
+    pod_labels_of,
+    pod_spec_of,
+)
 from dask_hpa.onboarding.scripts import mounts_scripts, scripts_config_map
 from dask_hpa.onboarding.surroundings import Surroundings
 from dask_hpa.workload import InvalidSetting, has_drain, read_settings, worker_container
@@ -71,9 +78,7 @@ def warnings(around: Surroundings, group: Json, keeps_tolerance: bool) -> Iterat
         behavior, (low, high, _) = dig(hpa, "spec", "behavior"), limits_of(hpa)
         if not behavior:
             yield Problem("NoBehavior", f"HPA {name_of(hpa)} at most doubles the group in each step", again)
-        written = '"tolerance"' in annotations_of(hpa).get(
-            "kubectl.kubernetes.io/last-applied-configuration", ""
-        )
+        written = '"tolerance"' in annotations_of(hpa).get(LAST_APPLIED, "")
         matters = low < high >= _TOLERANCE_MATTERS_FROM
         if (written or matters) and "tolerance" not in dig(behavior, "scaleUp"):
             cause = f"HPA {name_of(hpa)} ignores changes of up to 10%"

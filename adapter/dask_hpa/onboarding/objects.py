@@ -7,6 +7,7 @@ from dask_hpa import names
 from dask_hpa.workload.fields import Json, dig, items, mapping
 
 MANAGED_BY = {"app.kubernetes.io/managed-by": "dask-hpa"}
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 RECORD_VERSION = 1
 
 

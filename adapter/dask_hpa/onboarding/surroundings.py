@@ -30,8 +30,8 @@ KINDS = {
     "HorizontalPodAutoscaler": ("autoscaling/v2", "horizontalpodautoscalers"),
     "ScaledObject": (KEDA_API, "scaledobjects"),
     "TriggerAuthentication": (KEDA_API, "triggerauthentications"),
-    "DaskAutoscaler": ("kubernetes.dask.org/v1", "daskautoscalers"),
-    "DaskWorkerGroup": ("kubernetes.dask.org/v1", "daskworkergroups"),
+    "DaskAutoscaler": (names.OPERATOR_API, "daskautoscalers"),
+    "DaskWorkerGroup": (names.OPERATOR_API, "daskworkergroups"),
 }
 _ADD_ONS = ("ScaledObject", "TriggerAuthentication", "DaskAutoscaler", "DaskWorkerGroup")
 _ADDRESS = re.compile(

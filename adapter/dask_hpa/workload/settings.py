@@ -31,7 +31,8 @@ class InvalidSetting(ValueError):
     """An annotation that can't be used."""
 
     def __init__(self, key: str, value: object, cure: str) -> None:
-        super().__init__(f'annotation {printable(key, 80)} is "{printable(str(value), 60)}": {cure}')
+        self.cause, self.cure = f'annotation {printable(key, 80)} is "{printable(str(value), 60)}"', cure
+        super().__init__(f"{self.cause}: {cure}")
 
 
 def read_settings(annotations: Mapping[str, str]) -> Settings:

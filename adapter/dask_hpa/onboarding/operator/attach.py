@@ -12,7 +12,7 @@ from dask_hpa import names
 from dask_hpa.kube.client import Kube
 from dask_hpa.onboarding.activity import add_restarts, asked_work
 from dask_hpa.onboarding.attach import Options, draft_in_cluster
-from dask_hpa.onboarding.objects import Refusal, annotations_of, name_of, pod_spec_of
+from dask_hpa.onboarding.objects import LAST_APPLIED, Refusal, annotations_of, name_of, pod_spec_of
 from dask_hpa.onboarding.operator.objects import (
     GROUP,
     cluster_of,
@@ -177,7 +177,7 @@ def _notes(around: Surroundings, group: Json, ours: Json | None) -> list[str]:
             f"daskworkergroup/{name} was scaled to {count(replicas_of(group), 'worker')} beside "
             f"deployment/{name_of(ours)}, which is a conflict; it goes back to 0, so use the limits instead"
         )
-    if "kubectl.kubernetes.io/last-applied-configuration" in annotations_of(group) and replicas_of(group):
+    if LAST_APPLIED in annotations_of(group) and replicas_of(group):
         notes.append(f"set replicas to 0 in the manifest of daskworkergroup/{name} before you apply it again")
     if ours is None:
         notes += [

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 
-from dask_hpa import clock
+from dask_hpa import clock, names
 from dask_hpa.kube.client import Kube, path
 from dask_hpa.onboarding.objects import Refusal, entry, name_of, owner_of
 from dask_hpa.onboarding.operator.objects import (
@@ -14,7 +14,7 @@ from dask_hpa.onboarding.operator.objects import (
     is_settled,
     scheduler_of,
 )
-from dask_hpa.onboarding.surroundings import KINDS, Surroundings, read_surroundings, url
+from dask_hpa.onboarding.surroundings import Surroundings, read_surroundings, url
 from dask_hpa.workload.fields import Json, dig
 
 PATIENCE = 60.0
@@ -29,14 +29,14 @@ async def read_group(
     A change of size that overtakes the operator can make it retire workers of any group.
     """
     around = await read_surroundings(kube, namespace)
-    if await kube.find(f"/apis/{KINDS[GROUP][0]}") is None:
+    if await kube.find(f"/apis/{names.OPERATOR_API}") is None:
         raise Refusal(f"daskworkergroup/{name} can't exist, as the Dask operator is not installed")
     for kind in (GROUP, "DaskAutoscaler"):  # The surroundings pass over what they may not list.
         await kube.get(url(kind, namespace), {"limit": 1})
     async for _ in _polls(PATIENCE):
         group = await kube.find(url(GROUP, namespace, name))
         owner = cluster_of(group) if group else name.removesuffix("-default")
-        cluster = await kube.find(path(KINDS[GROUP][0], "daskclusters", namespace, owner))
+        cluster = await kube.find(path(names.OPERATOR_API, "daskclusters", namespace, owner))
         if group is None and (cluster is None or owner == name):
             around.require(GROUP, name)
         if cluster is None or "deletionTimestamp" in cluster["metadata"]:
