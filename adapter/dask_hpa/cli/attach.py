@@ -9,14 +9,8 @@ from typing import Any, BinaryIO
 import click
 
 from dask_hpa.cli.common import cluster_options, namespace_option, output_option
-from dask_hpa.cli.plans import (
-    apply_options,
-    deployment_name,
-    refused,
-    run_plan,
-    show_notes,
-    worker_group_name,
-)
+from dask_hpa.cli.plans import apply_options, refused, run_plan, show_notes
+from dask_hpa.cli.targets import deployment_name, worker_group_name
 from dask_hpa.onboarding import Refusal
 from dask_hpa.onboarding.attach import DEFAULT_ADAPTER, DEFAULT_TOKEN_SECRET, Options, plan_attach
 from dask_hpa.onboarding.component import plan_component, write_component

@@ -3,7 +3,8 @@
 import click
 
 from dask_hpa.cli.common import cluster_options, namespace_option, output_option
-from dask_hpa.cli.plans import apply_options, deployment_name, run_plan, worker_group_name
+from dask_hpa.cli.plans import apply_options, run_plan
+from dask_hpa.cli.targets import deployment_name, worker_group_name
 from dask_hpa.onboarding.detach import plan_detach
 from dask_hpa.onboarding.operator.detach import plan_hand_back
 

@@ -13,7 +13,8 @@ from dask_hpa.cli.common import (
     output_option,
     with_cluster,
 )
-from dask_hpa.cli.plans import deployment_name, refused
+from dask_hpa.cli.plans import refused
+from dask_hpa.cli.targets import deployment_name
 from dask_hpa.onboarding import Refusal
 from dask_hpa.onboarding.doctor import examine
 from dask_hpa.onboarding.findings import Finding

@@ -11,8 +11,8 @@ from dask_hpa.cli.common import (
 )
 from dask_hpa.cli.explanation import explanation
 from dask_hpa.cli.layout import show
-from dask_hpa.cli.plans import deployment_name
 from dask_hpa.cli.reporting import described, fetch_visible, show_json
+from dask_hpa.cli.targets import deployment_name
 from dask_hpa.kube.reports import GROUP_NAME
 from dask_hpa.text import printable
 

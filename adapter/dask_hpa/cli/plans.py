@@ -1,4 +1,4 @@
-"""What `attach` and `detach` share: the target, their flags, and showing and running a plan."""
+"""What `attach` and `detach` share: their flags, and showing and running a plan."""
 
 import difflib
 import json
@@ -8,42 +8,14 @@ import click
 
 from dask_hpa.cli.common import F, with_cluster
 from dask_hpa.kube.client import Json, Kube
-from dask_hpa.kube.reports import OBJECT_NAME
 from dask_hpa.onboarding import Refusal
 from dask_hpa.onboarding.manifests import to_yaml
 from dask_hpa.onboarding.operator.attach import Move, carry_out_move
-from dask_hpa.onboarding.operator.objects import deployment_of
 from dask_hpa.onboarding.plan import Change, Plan, carry_out
 from dask_hpa.text import count, printable
 
-_DEPLOYMENT = ("deployment", "deployments", "deploy", "deployment.apps", "deployments.apps")
-_WORKER_GROUP = ("daskworkergroup", "daskworkergroups", "daskworkers")
 _COLOURS = {"+": "green", "-": "red"}
 _NAMED_PODS = 10
-
-
-def worker_group_name(target: str) -> str | None:
-    """The name, if the target is one of the Dask operator's groups."""
-    kind, _, name = target.rpartition("/")
-    if kind.lower().removesuffix(".kubernetes.dask.org") not in _WORKER_GROUP:
-        return None
-    if not OBJECT_NAME.fullmatch(name):
-        raise click.UsageError(f'"{printable(name)}" is not the name of a DaskWorkerGroup')
-    return name
-
-
-def deployment_name(target: str) -> str:
-    if group := worker_group_name(target):
-        return deployment_of(group)
-    kind, _, name = target.rpartition("/")
-    if kind and kind.lower() not in _DEPLOYMENT:
-        raise click.UsageError(
-            f"{printable(target)} can't be a group: only a Deployment lets an HPA shrink it by its idle "
-            "pods; run the workers as one, and name it as deployment/NAME or daskworkergroup/NAME"
-        )
-    if not OBJECT_NAME.fullmatch(name):
-        raise click.UsageError(f'"{printable(name)}" is not the name of a Deployment')
-    return name
 
 
 def apply_options(command: F) -> F:

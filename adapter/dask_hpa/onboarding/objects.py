@@ -1,14 +1,9 @@
 """Reading and editing Kubernetes objects as plain dicts, where any field may be absent or null."""
 
-import json
-from typing import Any
-
-from dask_hpa import names
 from dask_hpa.workload.fields import Json, dig, items, mapping
 
 MANAGED_BY = {"app.kubernetes.io/managed-by": "dask-hpa"}
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
-RECORD_VERSION = 1
 
 
 class Refusal(Exception):
@@ -89,28 +84,3 @@ def selects(selector: Json, labels: Json) -> bool:
 
     equal, terms = dig(selector, "matchLabels"), items(selector.get("matchExpressions"))
     return bool(equal or terms) and equal.items() <= labels.items() and all(map(holds, terms))
-
-
-def read_record(deployment: Json) -> Json:
-    """What `attach` replaced: `workers` and `probe` each hold the earlier values of their fields."""
-    text = annotations_of(deployment).get(names.ATTACHED)
-    if text is None:
-        return {}
-    try:
-        record: Any = json.loads(text)
-    except (ValueError, TypeError, RecursionError):
-        record = None
-    if mapping(record).get("version") != RECORD_VERSION:
-        raise Refusal(
-            f"deployment/{name_of(deployment)}: this version can't read the annotation {names.ATTACHED}; "
-            "upgrade dask-hpa, or remove the annotation to forget what attach replaced"
-        )
-    return {part: value for part, value in record.items() if part != "version"}
-
-
-def write_record(deployment: Json, record: Json) -> None:
-    if record:
-        text = json.dumps({"version": RECORD_VERSION} | record, sort_keys=True, separators=(",", ":"))
-        section(deployment, "metadata", "annotations")[names.ATTACHED] = text
-    else:
-        discard(deployment["metadata"], "annotations", names.ATTACHED)

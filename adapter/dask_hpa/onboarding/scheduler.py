@@ -9,16 +9,8 @@ import json
 import re
 
 from dask_hpa import names
-from dask_hpa.onboarding.objects import (
-    Refusal,
-    append,
-    entry,
-    name_of,
-    pod_spec_of,
-    read_record,
-    remove,
-    write_record,
-)
+from dask_hpa.onboarding.objects import Refusal, append, entry, name_of, pod_spec_of, remove
+from dask_hpa.onboarding.record import read_record, write_record
 from dask_hpa.onboarding.scripts import mount_scripts, unmount_scripts
 from dask_hpa.workload.command import Invocation, argv, invocations
 from dask_hpa.workload.containers import containers_of

@@ -11,12 +11,11 @@ from dask_hpa.onboarding.objects import (
     entry,
     name_of,
     pod_spec_of,
-    read_record,
     remove,
     restore,
     section,
-    write_record,
 )
+from dask_hpa.onboarding.record import read_record, write_record
 from dask_hpa.onboarding.scripts import mount_scripts, unmount_scripts
 from dask_hpa.workload.command import argv
 from dask_hpa.workload.containers import containers_of, drains, has_drain, pre_stop
