@@ -14,7 +14,7 @@ from dask_hpa import names
 from dask_hpa.kube import client as kubernetes
 from dask_hpa.model.decision import Cause
 from dask_hpa.onboarding import Refusal
-from dask_hpa.onboarding.attach import Options
+from dask_hpa.onboarding.draft import Options
 from dask_hpa.onboarding.operator import waiting
 from dask_hpa.onboarding.operator.attach import carry_out_move, plan_move
 from dask_hpa.onboarding.operator.objects import COUNTED_LABEL, is_settled

@@ -12,8 +12,15 @@ from dask_hpa.cli.common import cluster_options, namespace_option, output_option
 from dask_hpa.cli.plans import apply_options, refused, run_plan, show_notes
 from dask_hpa.cli.targets import deployment_name, worker_group_name
 from dask_hpa.onboarding import Refusal
-from dask_hpa.onboarding.attach import DEFAULT_ADAPTER, DEFAULT_TOKEN_SECRET, Options, plan_attach
+from dask_hpa.onboarding.attach import plan_attach
 from dask_hpa.onboarding.component import plan_component, write_component
+from dask_hpa.onboarding.draft import (
+    DEFAULT_ADAPTER,
+    DEFAULT_TOKEN_SECRET,
+    LONGEST_WINDOW,
+    MOST_PODS,
+    Options,
+)
 from dask_hpa.onboarding.manifests import read_manifests
 from dask_hpa.onboarding.operator.attach import plan_move
 from dask_hpa.text import printable
@@ -55,13 +62,13 @@ def _named(pattern: str, cure: str) -> _Check:
     callback=_named(f"(service/|svc/)?(?P<name>{_LABEL})", "the name of a Service in the group's namespace"),
     help="The scheduler's Service; by default the one that the workers dial.",
 )
-@click.option("--min", "minimum", type=click.IntRange(0, 100_000), help="Fewest pods; 1 at first.")
-@click.option("--max", "maximum", type=click.IntRange(1, 100_000), help="Most pods; needed at first.")
+@click.option("--min", "minimum", type=click.IntRange(0, MOST_PODS), help="Fewest pods; 1 at first.")
+@click.option("--max", "maximum", type=click.IntRange(1, MOST_PODS), help="Most pods; needed at first.")
 @click.option(
     "--scale-down-window",
     "window",
     metavar="SECONDS",
-    callback=_seconds(0, 3600),
+    callback=_seconds(0, LONGEST_WINDOW),
     help="How long demand must stay low before pods go; 300 at first.",
 )
 @click.option("--probe", is_flag=True, help="Add the probe to the scheduler, which restarts it once.")

@@ -6,13 +6,14 @@ from dask_hpa.cli.common import cluster_options, namespace_option, output_option
 from dask_hpa.cli.plans import apply_options, run_plan
 from dask_hpa.cli.targets import deployment_name, worker_group_name
 from dask_hpa.onboarding.detach import plan_detach
+from dask_hpa.onboarding.draft import MOST_PODS
 from dask_hpa.onboarding.operator.detach import plan_hand_back
 
 
 @click.command("detach")
 @click.argument("target", metavar="deployment/NAME|daskworkergroup/NAME")
 @namespace_option
-@click.option("--replicas", type=click.IntRange(0, 100_000), help="The size to leave; by default as it is.")
+@click.option("--replicas", type=click.IntRange(0, MOST_PODS), help="The size to leave; by default as it is.")
 @click.option("--keep-probe", is_flag=True, help="Don't restart the scheduler when its last group leaves.")
 @apply_options
 @output_option

@@ -7,7 +7,7 @@ import yaml
 
 from dask_hpa import names
 from dask_hpa.kube.reports import OBJECT_NAME
-from dask_hpa.onboarding.attach import Options, draft, scheduler_for
+from dask_hpa.onboarding.draft import Options, draft, scheduler_for
 from dask_hpa.onboarding.manifests import to_yaml
 from dask_hpa.onboarding.objects import Refusal, annotations_of, name_of, pod_spec_of
 from dask_hpa.onboarding.plan import Plan

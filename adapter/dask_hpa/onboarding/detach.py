@@ -3,8 +3,8 @@
 from dask_hpa import names
 from dask_hpa.kube.client import Kube
 from dask_hpa.onboarding.activity import add_restarts
-from dask_hpa.onboarding.attach import plan_autoscaler_removal
 from dask_hpa.onboarding.autoscalers import route_of
+from dask_hpa.onboarding.draft import plan_autoscaler_removal
 from dask_hpa.onboarding.objects import Refusal, is_ours, labels_of, name_of, owner_of, pod_spec_of
 from dask_hpa.onboarding.plan import Plan, rehearse
 from dask_hpa.onboarding.scheduler import remove_probe

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from dask_hpa.kube.client import Kube, KubeError, connect
 from dask_hpa.kube.reports import OBJECT_NAME
-from dask_hpa.onboarding.attach import Options
+from dask_hpa.onboarding.draft import LONGEST_WINDOW, MOST_PODS, Options
 from dask_hpa.onboarding.inline_probe import inline_probe
 from dask_hpa.onboarding.objects import Refusal, name_of
 from dask_hpa.onboarding.operator.attach import carry_out_move, plan_move
@@ -19,7 +19,6 @@ from dask_hpa.workload.fields import Json, dig
 
 log = logging.getLogger("dask_hpa")
 
-_MOST_PODS, _LONGEST_WINDOW = 100_000, 3600
 # The shared code gives its cures in the command line's words.
 _IN_PYTHON = {
     "add --probe": "create the cluster from `dask_hpa.prepare(spec)`",
@@ -79,9 +78,9 @@ def adapt(
     """
     if not all(hasattr(cluster, part) for part in ("name", "namespace", "scheduler_comm", "sync")):
         raise TypeError(f"adapt takes a dask_kubernetes.operator.KubeCluster, not {type(cluster).__name__}")
-    _check("minimum", minimum, 0, _MOST_PODS)
-    _check("maximum", maximum, 1, _MOST_PODS)
-    _check("scale_down_window", scale_down_window, 0, _LONGEST_WINDOW)
+    _check("minimum", minimum, 0, MOST_PODS)
+    _check("maximum", maximum, 1, MOST_PODS)
+    _check("scale_down_window", scale_down_window, 0, LONGEST_WINDOW)
     if minimum and maximum and minimum > maximum:
         raise ValueError(f"the maximum of {maximum} must be at least the minimum of {minimum}")
     name = f"{cluster.name}-{group}"

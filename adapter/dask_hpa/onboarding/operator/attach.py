@@ -11,7 +11,8 @@ from dataclasses import dataclass, field, replace
 from dask_hpa import names
 from dask_hpa.kube.client import Kube
 from dask_hpa.onboarding.activity import add_restarts, asked_work
-from dask_hpa.onboarding.attach import Options, draft_in_cluster
+from dask_hpa.onboarding.attach import draft_in_cluster
+from dask_hpa.onboarding.draft import Options
 from dask_hpa.onboarding.objects import LAST_APPLIED, Refusal, annotations_of, name_of, pod_spec_of
 from dask_hpa.onboarding.operator.objects import (
     GROUP,

@@ -3,7 +3,7 @@
 from dask_hpa import names
 from dask_hpa.kube.client import Kube
 from dask_hpa.onboarding.activity import add_restarts, asked_work
-from dask_hpa.onboarding.attach import plan_autoscaler_removal
+from dask_hpa.onboarding.draft import plan_autoscaler_removal
 from dask_hpa.onboarding.objects import labels_of, name_of
 from dask_hpa.onboarding.operator.objects import (
     deployment_of,
