@@ -31,11 +31,8 @@ async def plan_detach(
             plan.notes.append(f"{autoscaler['kind']} {name_of(autoscaler)} follows another metric, and stays")
 
     # The label tells a second run which scheduler to clean, so it goes after the probe.
-    sharing = [found for found in around.groups() if labels_of(found)[names.SCHEDULER_LABEL] == scheduler]
-    if sharing == [deployment] and not keep_probe:
-        for owner in around.behind(around.find("Service", scheduler) or {}):
-            if owner is not deployment:
-                plan.update(owner, remove_probe)
+    if not keep_probe:
+        plan_probe_removal(plan, around, scheduler, leaving=deployment)
 
     def edit(workers: Json) -> Json:
         workers = detach_workers(workers)
@@ -54,6 +51,15 @@ async def plan_detach(
     if any(restart.role == "scheduler" for restart in plan.restarts):
         plan.notes.append("--keep-probe would leave the scheduler running")
     return plan
+
+
+def plan_probe_removal(plan: Plan, around: Surroundings, scheduler: str, leaving: Json | None) -> None:
+    """The probe goes with its scheduler's last group."""
+    staying = (group for group in around.groups() if group is not leaving)
+    if not any(labels_of(group)[names.SCHEDULER_LABEL] == scheduler for group in staying):
+        for owner in around.behind(around.find("Service", scheduler) or {}):
+            if owner is not leaving:
+                plan.update(owner, remove_probe)
 
 
 def _scripts_needed(around: Surroundings, plan: Plan) -> bool:

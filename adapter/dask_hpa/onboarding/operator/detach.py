@@ -1,10 +1,10 @@
 """Hands a group's workers back to the operator."""
 
-from dask_hpa import names
 from dask_hpa.kube.client import Kube
 from dask_hpa.onboarding.activity import add_restarts, asked_work
+from dask_hpa.onboarding.detach import plan_probe_removal
 from dask_hpa.onboarding.draft import plan_autoscaler_removal
-from dask_hpa.onboarding.objects import labels_of, name_of
+from dask_hpa.onboarding.objects import name_of
 from dask_hpa.onboarding.operator.objects import (
     deployment_of,
     operators_workers,
@@ -15,7 +15,6 @@ from dask_hpa.onboarding.operator.objects import (
 )
 from dask_hpa.onboarding.operator.waiting import read_group
 from dask_hpa.onboarding.plan import Plan, Restart, rehearse
-from dask_hpa.onboarding.scheduler import remove_probe
 from dask_hpa.text import count
 
 
@@ -35,10 +34,8 @@ async def plan_hand_back(
     plan = Plan(namespace)
     for autoscaler in around.autoscalers(ours) if ours else ():
         plan_autoscaler_removal(plan, around, autoscaler)
-    sharing = [found for found in around.groups() if labels_of(found)[names.SCHEDULER_LABEL] == scheduler]
-    if sharing in ([], [ours]) and not keep_probe:
-        for owner in around.behind(around.find("Service", scheduler) or {}):
-            plan.update(owner, remove_probe)
+    if not keep_probe:
+        plan_probe_removal(plan, around, scheduler, leaving=ours)
 
     # An interrupted move may have left some of the operator's workers hidden from it.
     for deployment in old:
