@@ -17,6 +17,11 @@ class Background:
             self._loop, self._closing = asyncio.get_running_loop(), asyncio.Event()
             running.set()
             await self._closing.wait()
+            # asyncio.run cancels only once, and connections already accepted start tasks after that.
+            while others := asyncio.all_tasks() - {asyncio.current_task()}:
+                for task in others:
+                    task.cancel()
+                await asyncio.wait(others)
 
         self._thread = threading.Thread(target=lambda: asyncio.run(serve()), name="sandbox", daemon=True)
         self._thread.start()

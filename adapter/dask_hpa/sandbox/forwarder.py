@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import itertools
-from collections.abc import Sequence
+from collections.abc import Coroutine, Sequence
 
 Address = tuple[str, int]
 
@@ -15,32 +15,43 @@ class Forwarder:
         self.address = address
         self._backends: Sequence[Address] = ()
         self._turns = itertools.count()
-        self._server: asyncio.Server | None = None
-        self._handlers: set[asyncio.Task[None]] = set()  # The loop holds them only weakly.
+        self._listening: asyncio.Task[object] | None = None
+        self._tasks: set[asyncio.Task[object]] = set()  # The loop holds them only weakly.
 
     async def lead_to(self, backends: Sequence[Address]) -> None:
         self._backends = backends
-        if backends and not self._server:
-            self._server = await asyncio.start_server(self._forward, *self.address)
-        elif self._server and not backends:
-            self._server.close()
-            self._server = None
+        if backends and not self._listening:
+            server = await asyncio.start_server(self._accept, *self.address)
+            # Tied to a task, since a loop that ends cancels its tasks but leaves a listener accepting.
+            self._listening = self._spawn(asyncio.Event().wait(), then_close=server)
+        elif self._listening and not backends:
+            listening, self._listening = self._listening, None
+            listening.cancel()
+            await asyncio.wait([listening])
+
+    def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        """No coroutine: Python 3.11 logs a traceback for one that ends cancelled."""
+        self._spawn(self._forward(reader, writer), then_close=writer)
+
+    def _spawn(
+        self, work: Coroutine[None, None, object], then_close: asyncio.Server | asyncio.StreamWriter
+    ) -> asyncio.Task[object]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        task.add_done_callback(lambda _: then_close.close())  # Also if it is cancelled before it starts.
+        return task
 
     async def _forward(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        if handler := asyncio.current_task():
-            self._handlers.add(handler)
-            handler.add_done_callback(self._handlers.discard)
-        # Python 3.11 logs a traceback for a handler that ends cancelled, as all do when the loop closes.
-        with contextlib.closing(writer), contextlib.suppress(asyncio.CancelledError):
-            backends, turn = self._backends, next(self._turns)
-            for offset in range(len(backends)):
-                try:
-                    far = await asyncio.open_connection(*backends[(turn + offset) % len(backends)])
-                except OSError:
-                    continue
-                with contextlib.closing(far[1]):
-                    await asyncio.gather(_copy(reader, far[1]), _copy(far[0], writer))
-                return
+        backends, turn = self._backends, next(self._turns)
+        for offset in range(len(backends)):
+            try:
+                far = await asyncio.open_connection(*backends[(turn + offset) % len(backends)])
+            except OSError:
+                continue
+            with contextlib.closing(far[1]):
+                await asyncio.gather(_copy(reader, far[1]), _copy(far[0], writer))
+            return
 
 
 async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
