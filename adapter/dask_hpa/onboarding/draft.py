@@ -49,6 +49,9 @@ def draft(around: Surroundings, deployment: Json, options: Options) -> Plan:
     refuse_conflicts(around, deployment, scheduler)
     current = next(iter(around.autoscalers(deployment)), None)
     minimum, maximum, window = _limits(deployment, current, options)
+    # The annotation may stand beside any minimum, which then holds while the group is awake.
+    annotated = options.minimum is None and read_settings(annotations_of(deployment)).scale_to_zero
+    sleeps = annotated or minimum == 0
 
     plan = Plan(around.namespace)
     plan.notes += [problem.about(deployment) for problem in doubts(around, deployment, scheduler)]
@@ -57,9 +60,9 @@ def draft(around: Surroundings, deployment: Json, options: Options) -> Plan:
     _plan_probe(plan, around, deployment, scheduler, options.probe)
 
     def edit(workers: Json) -> Json:
-        to_zero = minimum == 0 and via != "keda"
+        to_zero = sleeps and via != "keda"
         workers = attach_workers(workers, scheduler, scale_to_zero=to_zero, grace=options.grace)
-        if workers["spec"].get("replicas") == 0 and minimum:  # An HPA leaves a target at zero alone.
+        if workers["spec"].get("replicas") == 0 and not sleeps:  # An HPA leaves a target at zero alone.
             workers["spec"]["replicas"] = minimum
         return workers
 
@@ -73,7 +76,9 @@ def draft(around: Surroundings, deployment: Json, options: Options) -> Plan:
             autoscalers.trigger_authentication(
                 deployment, token_secret_for(around, name_of(deployment), options)
             ),
-            autoscalers.scaled_object(deployment, minimum, maximum, window=window, url=address),
+            autoscalers.scaled_object(
+                deployment, 0 if sleeps else minimum, maximum, window=window, url=address
+            ),
         ]
     else:
         wanted = [
@@ -123,8 +128,6 @@ def _limits(deployment: Json, current: Json | None, options: Options) -> tuple[i
     if current is None and options.maximum is None:
         raise Refusal(f"{name} has no HPA yet; pass --max, the most pods that it may have")
     low, high, window = limits_of(current) if current else (1, 1, autoscalers.DEFAULT_WINDOW)
-    if read_settings(annotations_of(deployment)).scale_to_zero:
-        low = 0
     low = low if options.minimum is None else options.minimum
     high = high if options.maximum is None else options.maximum
     if low < 0 or high < max(low, 1):
