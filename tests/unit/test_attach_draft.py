@@ -40,3 +40,19 @@ def test_a_new_minimum_replaces_both_the_hpas_and_the_sleep():
     group = changed(*sleeper(), minimum=2)["Deployment"]
     assert group["spec"]["replicas"] == 2
     assert names.SCALE_TO_ZERO not in group["metadata"]["annotations"]
+
+
+@pytest.mark.parametrize(
+    ("host", "namespace", "service"),
+    [
+        ("scheduler", "team", "scheduler"),
+        ("scheduler.team", "team", "scheduler"),
+        ("scheduler.team.svc.cluster.local.", "team", "scheduler"),
+        ("scheduler.team.svc", None, "scheduler"),
+        ("scheduler.other.svc.cluster.local", "team", None),
+        ("scheduler.team-b", "team", None),
+    ],
+)
+def test_a_service_of_another_namespace_is_not_taken_for_its_namesake(host, namespace, service):
+    (group,) = manifests.workers(scheduler=host, labelled=False, drain=False)
+    assert beside_a_scheduler(group, namespace=namespace).dialled_service(group) == service

@@ -35,7 +35,7 @@ KINDS = {
 }
 _ADD_ONS = ("ScaledObject", "TriggerAuthentication", "DaskAutoscaler", "DaskWorkerGroup")
 _ADDRESS = re.compile(
-    r"(?:^|\s|(?:tcp|tls|ucx)://)([a-z][-a-z0-9]{0,62})(?:\.[-.a-z0-9]{1,200})?:[0-9]{2,5}\b"
+    r"(?:^|\s|(?:tcp|tls|ucx)://)([a-z][-a-z0-9]{0,62})(?:\.([-.a-z0-9]{1,200}))?:[0-9]{2,5}\b"
 )
 
 
@@ -89,7 +89,12 @@ class Surroundings:
         container = worker_container(pod_spec_of(deployment))
         variable = entry(container, "env", "DASK_SCHEDULER_ADDRESS") or {}
         text = " ".join([*argv(container), str(variable.get("value"))])
-        hosts = {host for host in _ADDRESS.findall(text) if self.find("Service", host)}
+        hosts = {
+            host
+            for host, domain in _ADDRESS.findall(text)
+            if self.find("Service", host)
+            and (not domain or self.namespace in (None, domain.partition(".")[0]))
+        }
         return hosts.pop() if len(hosts) == 1 else None
 
     def _running(self) -> list[Json]:
