@@ -3,10 +3,12 @@
 import pytest
 
 from dask_hpa import names
-from dask_hpa.onboarding import Refusal
+from dask_hpa.onboarding import Refusal, attach_workers, group_checks
 from dask_hpa.onboarding.draft import Options, draft
+from dask_hpa.onboarding.objects import pod_spec_of
 from dask_hpa.onboarding.surroundings import Surroundings
 from dask_hpa.sandbox import manifests
+from dask_hpa.workload import worker_container
 
 
 def beside_a_scheduler(*objects, namespace="team"):
@@ -56,3 +58,30 @@ def test_a_new_minimum_replaces_both_the_hpas_and_the_sleep():
 def test_a_service_of_another_namespace_is_not_taken_for_its_namesake(host, namespace, service):
     (group,) = manifests.workers(scheduler=host, labelled=False, drain=False)
     assert beside_a_scheduler(group, namespace=namespace).dialled_service(group) == service
+
+
+def grace_cures(command, grace, attached=False):
+    (group,) = manifests.workers(drain=False)
+    worker_container(pod_spec_of(group))["lifecycle"] = {"preStop": {"exec": {"command": command}}}
+    if attached:
+        group = attach_workers(group, manifests.SCHEDULER, grace=600)
+    pod_spec_of(group)["terminationGracePeriodSeconds"] = grace
+    found = group_checks.warnings(beside_a_scheduler(group), group, keeps_tolerance=False)
+    return [problem.cure for problem in found if problem.check == "Grace"]
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [["--grace", "600", "--recipient-wait", "60"], ["--startup", "5", "--grace=600"]],
+)
+def test_a_drain_with_flags_of_the_users_is_judged_by_its_grace_alone(flags):
+    command = ["python", names.DRAIN_PATH, *flags]
+    assert grace_cures(command, 600) == []
+    assert grace_cures(command, 90) == ["set --grace to 90 in its preStop hook"]
+
+
+@pytest.mark.parametrize("own", [[], ["sleep", "1"]], ids=["alone", "after-the-users"])
+def test_a_drain_that_attach_wrote_is_mended_by_attach(own):
+    assert grace_cures(own, 600, attached=True) == []
+    (cure,) = grace_cures(own, 90, attached=True)
+    assert "dask-hpa attach" in cure

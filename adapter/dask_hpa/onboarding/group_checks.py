@@ -7,6 +7,7 @@ from dask_hpa.kube.reports import API_VERSIONS, Api, Standing
 from dask_hpa.model.cluster import Settings
 from dask_hpa.onboarding.autoscalers import limits_of, metric_sources, route_of
 from dask_hpa.onboarding.conflicts import Problem, doubts, replicas_reset
+from dask_hpa.onboarding.hook import read_hook, told_grace
 from dask_hpa.onboarding.objects import (
     LAST_APPLIED,
     annotations_of,
@@ -17,6 +18,7 @@ from dask_hpa.onboarding.objects import (
 )
 from dask_hpa.onboarding.scripts import mounts_scripts, scripts_config_map
 from dask_hpa.onboarding.surroundings import Surroundings
+from dask_hpa.onboarding.workers import GRACE
 from dask_hpa.workload import InvalidSetting, has_drain, read_settings, worker_container
 from dask_hpa.workload.containers import pre_stop
 from dask_hpa.workload.fields import Json, dig
@@ -68,10 +70,10 @@ def warnings(around: Surroundings, group: Json, keeps_tolerance: bool) -> Iterat
         yield Problem("OtherScripts", cause, f"{again}; new scripts restart no pod")
     if dig(group, "spec", "strategy", "rollingUpdate").get("maxSurge") not in (0, "0%"):
         yield Problem("Surge", "its rollouts add pods or replace all at once", again)
-    hook = dig(pre_stop(worker_container(pod_spec)), "exec").get("command") or []
-    grace = pod_spec.get("terminationGracePeriodSeconds")
-    if hook[1:3] == [names.DRAIN_PATH, "--grace"] and hook[3:] != [str(grace)]:
-        yield Problem("Grace", f"its drain's --grace differs from the pod's {grace} s", again)
+    hook, grace = pre_stop(worker_container(pod_spec)), pod_spec.get(GRACE)
+    if told_grace(hook) not in (None, grace):
+        cure = again if read_hook(hook) else f"set --grace to {grace} in its preStop hook"
+        yield Problem("Grace", f"its drain's --grace differs from the pod's {grace} s", cure)
     for hpa in around.autoscalers(group):
         if route_of(hpa) not in ("custom", "external"):
             continue

@@ -15,6 +15,7 @@ _CHAINED = re.compile(
     .replace("PYTHON", r"('[^']*'|[\w@%+=:,./-]+)")
     .replace("GRACE", "[0-9]+")
 )
+_GRACE = re.compile(rf"{re.escape(names.DRAIN_PATH)} [^;&|]*?--grace[ =](?:\$\(\()?([0-9]{{1,9}})")
 
 
 @dataclass(frozen=True)
@@ -38,9 +39,19 @@ def read_hook(pre_stop: Json) -> Hook | None:
             f"its preStop hook is of type {next(iter(pre_stop))}, and a container has only one; "
             "rewrite it as an exec command, and attach will run the drain after it"
         )
-    words = [str(word) for word in dig(pre_stop, "exec").get("command") or ()]
+    words = _words(pre_stop)
     if len(words) == 4 and words[1:3] == [names.DRAIN_PATH, "--grace"]:
         return Hook(python=words[0])
     if len(words) > 4 and (chained := _CHAINED.fullmatch(words[2])):
         return Hook(tuple(words[4:]), shlex.split(chained[1])[0])
     return None if any(names.DRAIN_PATH in word for word in words) else Hook(tuple(words))
+
+
+def told_grace(pre_stop: Json) -> int | None:
+    """The seconds that the drain is given, where the command shows them."""
+    found = _GRACE.search(" ".join(_words(pre_stop)))
+    return int(found[1]) if found else None
+
+
+def _words(pre_stop: Json) -> list[str]:
+    return [str(word) for word in dig(pre_stop, "exec").get("command") or ()]
