@@ -173,3 +173,5 @@ async def test_only_the_pods_that_hold_a_real_schedulers_work_are_busy():
     assert work_on(identity, [{"metadata": {"name": "full"}}]) == "they run or hold 1 task"
     assert work_on(identity, [{"metadata": {"name": "empty"}}]) == ""
     assert "can't tell" in work_on(identity, [{"metadata": {"name": "stranger"}}])
+    cut_short = identity | {"n_workers": 3}
+    assert "can't tell" in work_on(cut_short, [{"metadata": {"name": "empty"}}])

@@ -12,8 +12,8 @@ import pytest
 import dask_hpa
 from dask_hpa import names
 from dask_hpa.onboarding import has_probe, scripts_config_map
+from dask_hpa.onboarding.activity import workers_in
 from dask_hpa.onboarding.inline_probe import LOADER, SOURCE
-from dask_hpa.onboarding.notebook import addresses_in
 from dask_hpa.onboarding.operator.objects import is_settled, worker_deployment
 from dask_hpa.onboarding.scheduler import PRELOAD
 
@@ -155,13 +155,18 @@ def test_adapt_refuses_other_kinds_of_cluster():
 
 def test_workers_are_found_by_address_or_by_name():
     env = [{"name": "DASK_WORKER_NAME", "value": "old"}]
-    pod = {"spec": {"containers": [{"env": env}]}, "status": {"podIP": "10.0.0.1"}}
+    pod = {
+        "metadata": {"name": "old-x2k9p"},
+        "spec": {"containers": [{"env": env}]},
+        "status": {"podIP": "10.0.0.1"},
+    }
     workers = {
         "here": {"host": "10.0.0.1", "name": 0},
         "named": {"host": "old.ns", "name": "old-1"},
+        "after its pod": {"host": "old.ns", "name": "old-x2k9p"},
         "other": {"host": "10.0.0.2", "name": "older"},
     }
-    assert addresses_in(workers, [pod]) == ["here", "named"]
+    assert list(workers_in({"workers": workers}, [pod])) == ["here", "named", "after its pod"]
 
 
 def test_importing_the_package_loads_nothing_else():

@@ -5,13 +5,13 @@ import msgspec
 from dask_hpa.kube.client import Kube, KubeError
 from dask_hpa.kube.reports import fetch_report
 from dask_hpa.model.decision import Activity, Decision
-from dask_hpa.onboarding.objects import name_of, pod_spec_of
+from dask_hpa.onboarding.objects import entry, name_of, pod_spec_of
 from dask_hpa.onboarding.plan import Plan, Restart
 from dask_hpa.onboarding.surroundings import Surroundings, url
 from dask_hpa.text import count
 from dask_hpa.workload import dashboard_address
 from dask_hpa.workload.containers import running
-from dask_hpa.workload.fields import Json, dig, mapping
+from dask_hpa.workload.fields import Json, dig, items, mapping
 
 _FRESH = 10.0
 _AT_REST = {Activity.PENDING, Activity.STARTING, Activity.NEVER_JOINED, Activity.DROPPED, Activity.EMPTY}
@@ -39,17 +39,29 @@ async def add_restarts(kube: Kube, plan: Plan, around: Surroundings, group: str,
         plan.restarts.append(Restart(name, role, tuple(sorted(map(name_of, pods))), busy))
 
 
+def workers_in(identity: Json, pods: list[Json]) -> dict[str, Json]:
+    """Those of the scheduler's workers that run in these pods, by address."""
+    hosts = {dig(pod, "status").get("podIP") for pod in pods}
+    # The operator names a worker after its Deployment, and Dask adds a number for each process.
+    named = set(map(name_of, pods)) | {
+        variable["value"]
+        for pod in pods
+        for container in items(dig(pod, "spec").get("containers"))
+        if (variable := entry(container, "env", "DASK_WORKER_NAME")) and variable.get("value")
+    }
+    listed = {address: mapping(worker) for address, worker in dig(identity, "workers").items()}
+    return {
+        address: worker
+        for address, worker in listed.items()
+        if worker.get("host") in hosts
+        or {str(worker.get("name")), str(worker.get("name")).rpartition("-")[0]} & named
+    }
+
+
 def work_on(identity: Json, pods: list[Json]) -> str:
     """What the workers in these pods have, from the scheduler's /json/identity.json."""
-    hosts = {dig(pod, "status").get("podIP") for pod in pods}
-    pod_names = set(map(name_of, pods))
-    workers = [
-        worker
-        for worker in map(mapping, dig(identity, "workers").values())
-        if worker.get("host") in hosts
-        or {str(worker.get("name")), str(worker.get("name")).rpartition("-")[0]} & pod_names
-    ]
-    if not workers:
+    workers, listed = workers_in(identity, pods).values(), len(dig(identity, "workers"))
+    if not workers or identity.get("n_workers", listed) != listed:  # The list may be cut short.
         return "the scheduler has work, and can't tell which of its workers are in these pods"
     tasks = sum(
         number

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from dask_hpa.kube.client import Kube, KubeError, connect
 from dask_hpa.kube.reports import OBJECT_NAME
+from dask_hpa.onboarding.activity import workers_in
 from dask_hpa.onboarding.draft import LONGEST_WINDOW, MOST_PODS, Options
 from dask_hpa.onboarding.inline_probe import inline_probe
 from dask_hpa.onboarding.objects import Refusal, name_of
@@ -111,7 +112,7 @@ async def _ask_scheduler(
     """Through the cluster's own connection, which is exact and needs no right to proxy to pods."""
     scheduler = cluster.scheduler_comm
     try:
-        workers = addresses_in((await scheduler.identity())["workers"], pods)
+        workers = list(workers_in(await scheduler.identity(), pods))
         if not workers:
             return ""
         # In this order, a task that ends between the questions is seen at least once.
@@ -120,23 +121,6 @@ async def _ask_scheduler(
     except (OSError, KeyError) as error:
         return f"counted as busy, as the scheduler could not be asked: {error!r}"
     return f"they have {count(tasks, 'task')} and {count(results, 'result')}" if tasks or results else ""
-
-
-def addresses_in(workers: dict[str, Json], pods: list[Json]) -> list[str]:
-    """The operator names a worker after its Deployment, and Dask adds a number for each process."""
-    hosts = {dig(pod, "status").get("podIP") for pod in pods}
-    named = {
-        variable.get("value")
-        for pod in pods
-        for container in pod["spec"]["containers"]
-        for variable in container.get("env", ())
-        if variable["name"] == "DASK_WORKER_NAME"
-    }
-    return [
-        address
-        for address, worker in workers.items()
-        if worker["host"] in hosts or {str(worker["name"]), str(worker["name"]).rpartition("-")[0]} & named
-    ]
 
 
 def _check(parameter: str, value: object, least: int, most: int) -> None:
