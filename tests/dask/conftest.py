@@ -1,7 +1,9 @@
+from contextlib import closing
+
 import dask
 import pytest
 
-from tests.dask import support
+from tests.dask import pods, support
 
 
 @pytest.fixture
@@ -28,3 +30,22 @@ async def probed(live):
 @pytest.fixture
 async def stock(live):
     return await live.start(probe=False)
+
+
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    """A scheduler in a process of its own, for a whole module."""
+    with closing(pods.Cluster(tmp_path_factory.mktemp("drain"))) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def cluster(shared):
+    yield shared
+    shared.clear(keep=[shared.stayer] if shared.stayer else [])
+
+
+@pytest.fixture
+def jobs(cluster, tmp_path):
+    with closing(pods.Jobs(cluster, tmp_path)) as jobs:
+        yield jobs

@@ -117,6 +117,7 @@ class Cluster:
 
     def __init__(self, folder, flags=(), env=None, security=None):
         self.folder, self.children, self.groups = folder, [], {}
+        self.stayer = None  # A pod that outlasts each test.
         self.env = {k: v for k, v in os.environ.items() if not k.startswith("DASK_")}
         self.env |= {"DASK_TEMPORARY_DIRECTORY": str(folder), "OMP_NUM_THREADS": "1"}
         self.env |= {"DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False"}

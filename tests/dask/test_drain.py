@@ -7,33 +7,15 @@ import time
 import dask
 import pytest
 
-from tests.dask.pods import ALL_TESTS, Cluster, Jobs, results, slow, wait_until
+from tests.dask.pods import ALL_TESTS, results, slow, wait_until
 
 OUT_OF_TIME = ("--reserve", "600")  # All of the grace period is its last moment.
 STALL = 35 if ALL_TESTS else 3  # Dask gives up on a connection after 30 s.
 
 
-@pytest.fixture(scope="module")
-def shared(tmp_path_factory):
-    cluster = Cluster(tmp_path_factory.mktemp("drain"))
-    try:
-        cluster.stayer = cluster.pod("--resources", "GPU=1").joined()
-        yield cluster
-    finally:
-        cluster.close()
-
-
-@pytest.fixture
-def cluster(shared):
-    yield shared
-    shared.clear(keep=[shared.stayer])
-
-
-@pytest.fixture
-def jobs(cluster, tmp_path):
-    jobs = Jobs(cluster, tmp_path)
-    yield jobs
-    jobs.close()
+@pytest.fixture(scope="module", autouse=True)
+def stayer(shared):
+    shared.stayer = shared.pod("--resources", "GPU=1").joined()
 
 
 def test_case_08_running_tasks_end_and_the_rest_moves(cluster, jobs):

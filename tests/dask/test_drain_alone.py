@@ -10,21 +10,7 @@ from distributed.core import Status
 from tests.dask.pods import DRAIN, SMALL, WORKER, Cluster, Jobs, free_port, results, slow, wait_until
 
 
-@pytest.fixture(scope="module")
-def shared(tmp_path_factory):
-    cluster = Cluster(tmp_path_factory.mktemp("drain"))
-    yield cluster
-    cluster.close()
-
-
-@pytest.fixture
-def cluster(shared):
-    yield shared
-    shared.clear()
-
-
-def test_a_rollout_keeps_the_only_copies_until_a_new_worker_takes_them(cluster, tmp_path):
-    jobs = Jobs(cluster, tmp_path)
+def test_a_rollout_keeps_the_only_copies_until_a_new_worker_takes_them(cluster, jobs):
     old = cluster.pods(2)
     on_both, on_one = cluster.scatter("both", *old), cluster.scatter("one", old[0])
     running = [jobs.running("a", old[0].address), jobs.running("b", old[1].address)]
@@ -52,9 +38,10 @@ def test_a_rollout_keeps_the_only_copies_until_a_new_worker_takes_them(cluster, 
     assert jobs.starts == ["a", "b", "unstarted"]
 
 
-def test_a_copy_on_another_leaver_does_not_count_and_the_wait_is_bounded(cluster):
+def test_a_copy_on_another_leaver_does_not_count_and_the_wait_is_bounded(cluster, request):
     pods = cluster.pods(2)
     cluster.client.amm.stop()  # It would drop one of the two copies.
+    request.addfinalizer(cluster.client.amm.start)
     value = cluster.scatter("both", *pods)
     cluster.client.run(lambda dask_worker: setattr(dask_worker, "status", Status.closing_gracefully))
     for pod in pods:
@@ -66,7 +53,6 @@ def test_a_copy_on_another_leaver_does_not_count_and_the_wait_is_bounded(cluster
     assert "out of time while waiting for another worker" in hooks[1].log
     assert cluster.holders(value) == {pods[0].address}
     assert hooks[0].alive
-    cluster.client.amm.start()
 
 
 def test_a_last_worker_that_finds_no_recipient_leaves_and_says_what_is_lost(cluster):

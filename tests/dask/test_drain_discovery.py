@@ -18,20 +18,9 @@ BIN = Path(sys.executable).parent
 ALONE = [*SMALL, "--no-nanny", "--host", "127.0.0.1"]
 
 
-@pytest.fixture(scope="module")
-def shared(tmp_path_factory):
-    cluster = Cluster(tmp_path_factory.mktemp("drain"))
-    try:
-        cluster.stayer = cluster.pod("--name", "pod").joined()  # Same IP, and a prefix of every name.
-        yield cluster
-    finally:
-        cluster.close()
-
-
-@pytest.fixture
-def cluster(shared):
-    yield shared
-    shared.clear(keep=[shared.stayer])
+@pytest.fixture(scope="module", autouse=True)
+def stayer(shared):
+    shared.stayer = shared.pod("--name", "pod").joined()  # Same IP, and a prefix of every name.
 
 
 def drains_only(pod, *flags, **options):
