@@ -1,13 +1,15 @@
 """The real Dask operator beside the sandbox, and the objects that its users write."""
 
+import contextlib
 import sys
+import threading
 from importlib.resources import files
 
 import pytest
 from dask_kubernetes.operator import make_cluster_spec, make_worker_spec
 
 from dask_hpa.onboarding.operator.objects import COUNTED_LABEL, GROUP_LABEL
-from tests.e2e.support import wait_for
+from tests.e2e.support import ApiError, wait_for
 
 API = "kubernetes.dask.org/v1"
 CLUSTERS, GROUPS = "daskclusters.kubernetes.dask.org", "daskworkergroups.kubernetes.dask.org"
@@ -33,6 +35,28 @@ def operator(sandbox):
     process = start_operator(sandbox)
     yield process
     process.kill()
+
+
+@contextlib.contextmanager
+def phases_mended(sandbox, namespace):
+    """The operator's handlers race, and may write Pending after Running. KubeCluster then waits in vain."""
+    over = threading.Event()
+
+    def mend():
+        while not over.wait(0.5):
+            with contextlib.suppress(ApiError):  # The cluster may have just gone.
+                for cluster in sandbox.items(CLUSTERS, namespace):
+                    if cluster.get("status", {}).get("phase") == "Pending":
+                        name = cluster["metadata"]["name"]
+                        sandbox.patch(CLUSTERS, name, namespace, {"status": {"phase": "Running"}})
+
+    mending = threading.Thread(target=mend)
+    mending.start()
+    try:
+        yield
+    finally:
+        over.set()
+        mending.join()
 
 
 def worker_command(resources=""):

@@ -19,6 +19,7 @@ from tests.platforms.dask_operator import (
     limits,
     operators_pods,
     our_pods,
+    phases_mended,
     retirements,
     worker_group,
 )
@@ -31,7 +32,7 @@ MANUAL = Path(__file__).parents[2] / "docs/operator.md"
 def kube_cluster(sandbox, namespace, monkeypatch):
     """This process then stands where a notebook in the cluster would."""
     monkeypatch.setenv("KUBECONFIG", str(sandbox.kubeconfig))
-    with sandbox.service_names(namespace):
+    with sandbox.service_names(namespace), phases_mended(sandbox, namespace):
         yield partial(KubeCluster, namespace=namespace, quiet=True, resource_timeout=180)
 
 
