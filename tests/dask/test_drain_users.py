@@ -53,12 +53,6 @@ def shared(tmp_path_factory):
         cluster.close()
 
 
-@pytest.fixture
-def cluster(shared):
-    yield shared
-    shared.clear(keep=[shared.stayer])
-
-
 def worker(cluster):
     return [*WORKER, cluster.address, *ALONE]
 
