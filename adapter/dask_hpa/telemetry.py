@@ -25,12 +25,11 @@ _Read = Callable[[Decision, float], float | None]
 
 def _known(read: Callable[[Decision], float | None]) -> _Read:
     """Without a reading the series is absent, since a zero would be a lie."""
-    return lambda d, now: None if d.wanted is None or now > d.expires else read(d)
+    return lambda d, now: read(d) if d.is_current(now) else None
 
 
 def _judged(read: Callable[[Decision], float | None]) -> _Read:
-    """Pods may be judged where the work can't be sized."""
-    return lambda d, now: None if (d.wanted is None and not d.pods) or now > d.expires else read(d)
+    return lambda d, now: read(d) if d.is_judged(now) else None
 
 
 GROUP_GAUGES: dict[str, tuple[str, _Read]] = {

@@ -33,7 +33,6 @@ from tests.benchmarks.meters import Verdicts, machine_load, note
 
 LOADS = ("queued", "no-worker", "assigned")
 THREADS, PER_RACK = 4, 10
-RUNNABLE = 50_000  # Beside the no-worker tasks: enough to outlast the run.
 RESULT_TYPE = pickle.dumps(int)
 
 
@@ -119,7 +118,7 @@ async def drive(address, port, load, tasks, count, rate):
     if load == "assigned":
         batches = [(tasks // racks, {f"GPU{rack}": 1}) for rack in range(racks)]
     else:  # Tasks that cannot run need others beside them, or there is no throughput to lose.
-        batches = [(tasks, None)] if load == "queued" else [(tasks, {"TPU": 1}), (RUNNABLE, None)]
+        batches = [(tasks, None)] if load == "queued" else [(tasks, {"TPU": 1}), (tasks // 5, None)]
     futures = [
         client.map(abs, range(size), key=[f"job{b % 10}-{b}-{n}" for n in range(size)], resources=resources)
         for b, (size, resources) in enumerate(batches)
@@ -323,7 +322,7 @@ def main():
         return asyncio.run(drive(*args.drive) if args.drive else measure(*args.measure))
     verdicts = Verdicts()
     for load in args.load or LOADS:
-        small = run(load, args.tasks // 10, args.workers // 10, args.rate, args.seconds)
+        small = run(load, args.tasks // 10, args.workers // 10, args.rate / 10, args.seconds)
         judge(verdicts, load, small, run(load, args.tasks, args.workers, args.rate, args.seconds))
     return verdicts.close()
 

@@ -72,7 +72,7 @@ class Replica:
 
     def __init__(self, sandbox, store=None, **settings):
         self.sandbox, self.store, self.alive = sandbox, store or Store(), True
-        ports = {"port": sandbox.addresses.free_port(), "http_port": sandbox.addresses.free_port()}
+        ports = dict(zip(("port", "http_port"), sandbox.addresses.free_ports(2), strict=True))
         self.config = Config(host=sandbox.addresses.node, **ports | settings)
         self.reviews = 0
 

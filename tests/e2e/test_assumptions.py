@@ -13,7 +13,7 @@ from dask_hpa.control.allowance import Allowance
 from dask_hpa.control.source import Lookups, Source
 from dask_hpa.control.strangers import Strangers
 from dask_hpa.kube import client, wire
-from dask_hpa.kube.client import connect, path
+from dask_hpa.kube.client import KubeError, connect, path
 from dask_hpa.kube.follow import follow
 from dask_hpa.kube.inventory import Inventory
 from dask_hpa.kube.watch import Watch
@@ -84,12 +84,35 @@ async def test_an_object_that_breaks_its_reader_stops_no_watch(sandbox, namespac
     assert seen == ["good"]
 
 
+async def test_an_optional_watch_that_was_refused_gets_its_objects_back(sandbox, namespace):
+    sandbox.apply({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "kept"}}, namespace)
+    present = set()
+    async with connect(str(sandbox.kubeconfig)) as kube:
+        target = path("v1", "secrets", namespace)
+        watch = Watch(
+            kube,
+            target,
+            wire.Object,
+            lambda item: present.add(item.metadata.uid),
+            present.remove,
+            optional=True,
+        )
+        for _ in range(2):
+            running = asyncio.create_task(watch.run())
+            try:
+                await until(lambda: present)
+            finally:
+                running.cancel()
+            watch._recover(KubeError("forbidden", 403))
+            assert not present
+
+
 async def test_reloading_credentials_leaves_no_keys_behind(sandbox, tmp_path, monkeypatch):
     kubeconfig = sandbox.user_kubeconfig("someone")
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    monkeypatch.setattr(client, "CREDENTIALS_LIFETIME", 0)
     async with connect(str(kubeconfig)) as kube:
         for _ in range(3):
+            kube._authenticated_at -= 2 * client.CREDENTIALS_LIFETIME
             await kube.get("/version")
             assert len(list(tmp_path.iterdir())) == 3, "the CA, the certificate and the key"
     assert not list(tmp_path.iterdir())

@@ -121,7 +121,9 @@ def test_case_28_an_attached_group_wakes_from_zero_and_a_busy_one_is_not_restart
     assert client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.mine)
     task = journal.submit(client, "train", gate="go", resources={"GPU": 1})
     pod = wait_for(lambda: journal.running().get("train"), "the task to start")
-    wait_for(lambda: adapter.decision(namespace, "gpu").counts.busy, "the adapter to see the task")
+    wait_for(
+        lambda: (d := adapter.decision(namespace, "gpu")) and d.counts.busy, "the adapter to see the task"
+    )
 
     assert f"Restarts the workers: {pod} (work or data is on 1 pod" in cli.ok("attach gpu --grace 100")
     assert "pass --force" in cli.refused("attach gpu --grace 100 --apply")

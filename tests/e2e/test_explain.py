@@ -145,6 +145,9 @@ def test_a_user_of_one_namespace_sees_that_one_only(sandbox, adapter, namespace,
     missing = run("explain quiet -A")
     assert missing.exit_code == 1
     assert f'no worker group "quiet" in {namespace}' in missing.stderr
+    assert "Did you mean" not in missing.stderr
+    for near in ("mi", "mien"):
+        assert "Did you mean mine?" in run(f"explain {near}").stderr
 
 
 def test_a_watch_prints_each_change_once_and_ends_cleanly(sandbox, adapter, namespace):

@@ -44,8 +44,10 @@ def test_case_02_a_quota_leaves_the_metric_steady_and_each_count_apart(stage):
     wait_for(lambda: stage.sandbox.get("resourcequota", "pods", stage.namespace)["status"], "the quota")
     tasks = stage.hold(10, "work")
     stage.wait_for_cause(Cause.QUOTA)
-    decision = stage.wait_for_decision(lambda d: d.counts.joined == d.counts.ready == 3, "three to join")
-    assert (decision.wanted, decision.counts.requested) == (10, 10)
+    stage.wait_for_decision(
+        lambda d: (d.wanted, d.counts.requested, d.counts.ready, d.counts.joined) == (10, 10, 3, 3),
+        "three of ten to join",
+    )
     holds(lambda: stage.decision().served == stage.replicas() == 10, "the metric stays 10", 3)
     stage.journal.open("work")
     stage.client.gather(tasks)

@@ -18,6 +18,7 @@ def test_idle_pods_go_before_busy_ones(stage):
     busy = [name for name in stage.wait_for_workers(4) if name not in idle]
     tasks = [stage.submit(f"long-{name}", gate="long", workers=[name]) for name in busy]
     stage.wait_for_running(2)
+    stage.wait_for_decision(lambda d: d.counts.busy == 2, "the adapter to see both tasks")
     stage.apply(manifests.hpa())
     stage.wait_for_size(2)
     assert sorted(stage.pods()) == busy
@@ -92,7 +93,10 @@ def test_case_05_pods_that_the_scheduler_dropped_are_flagged_ranked_first_and_re
     stage.annotate({names.OBSERVE: None})
     joined = stage.wait_for_workers(5)
     assert survivor in joined and not set(ghosts) & stage.pods().keys()
-    assert len(stage.events("Reaped")) == 4
+    wait_for(
+        lambda: all(any(ghost in event["message"] for event in stage.events("Reaped")) for ghost in ghosts),
+        "an Event for each reaped pod",
+    )
     stage.journal.open("work")
     stage.client.gather(tasks)
     assert not stage.journal.reruns()

@@ -125,10 +125,10 @@ def serve(adapter):
     restart()
 
 
-def cli(sandbox, *words):
+def cli(sandbox, *words, code=0):
     command = [sys.executable, "-m", "dask_hpa", *words]
     done = subprocess.run(command, env=sandbox.environment(), capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == code, done.stderr
     return done.stdout
 
 
@@ -206,6 +206,8 @@ def test_case_05_report_leaves_a_dropped_pod_and_reap_restores_capacity(
     explained = cli(sandbox, "explain", group, "-n", namespace)
     assert hung in explained and "Dask Gateway sets its size" in explained
     assert "attach" not in explained and "drain hook" not in explained
+    examined = cli(sandbox, "doctor", "-n", namespace, code=1)
+    assert hung in examined and "gateway=reap" in examined and "NoGroups" not in examined
     assert total(replica, "reason", group=group, reason="PodDropped") == 1
     assert [total(replica, f"{kind}_pods", group=group) for kind in ("requested", "joined", "served")] == [
         2,

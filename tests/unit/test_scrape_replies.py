@@ -30,6 +30,10 @@ def call(parse, body):
     return asyncio.run(result) if asyncio.iscoroutine(result) else result
 
 
+def test_a_cached_reading_keeps_its_age():
+    assert parse_reply(reply(age=7.5)).age == 7.5
+
+
 def test_the_largest_cluster_is_read_and_new_fields_are_ignored():
     reading = parse_reply(reply([{**WORKER, "new": 1}] * 10_000))
     assert len(reading.workers) == 10_000 and reading.workers[-1].running[0].age == 2.5

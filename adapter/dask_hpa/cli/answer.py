@@ -60,19 +60,9 @@ def answer(group: Decision, now: float) -> Answer:
     return Answer(sentence if len(sentence) <= WIDTH else f"It has {rest}.", cause)
 
 
-def is_current(group: Decision, now: float) -> bool:
-    """Whether the figures that come from the scheduler can be believed."""
-    return group.wanted is not None and now <= group.expires
-
-
-def is_judged(group: Decision, now: float) -> bool:
-    """Whether joined and busy pods are known, as they may be where the work can't be sized."""
-    return is_current(group, now) or (bool(group.pods) and now <= group.expires)
-
-
 def _why(group: Decision, now: float) -> tuple[str, Cause | None]:
-    counts, wanted = group.counts, group.wanted if is_current(group, now) else None
-    present, state = (counts.joined, "joined") if is_judged(group, now) else (counts.ready, "ready")
+    counts, wanted = group.counts, group.wanted if group.is_current(now) else None
+    present, state = (counts.joined, "joined") if group.is_judged(now) else (counts.ready, "ready")
     if cause := _shortfall(group, present, wanted):
         others = "; others are starting" if _has(group, Cause.STARTING) else ""
         of = text.count(counts.requested, "pod")

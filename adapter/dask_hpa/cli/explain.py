@@ -1,5 +1,8 @@
 """`dask-hpa explain`: why a group has its size."""
 
+import contextlib
+import difflib
+
 import click
 
 from dask_hpa.cli.common import (
@@ -13,7 +16,9 @@ from dask_hpa.cli.explanation import explanation
 from dask_hpa.cli.layout import show
 from dask_hpa.cli.reporting import described, fetch_visible, show_json
 from dask_hpa.cli.targets import deployment_name
-from dask_hpa.kube.reports import GROUP_NAME
+from dask_hpa.kube.client import Kube, KubeError
+from dask_hpa.kube.reports import GROUP_NAME, NoSuchGroup, fetch_report
+from dask_hpa.model.decision import Report
 from dask_hpa.text import printable
 
 
@@ -41,9 +46,7 @@ def command(
             f"{printable(target)} is not NAME or deployment/NAME; give a namespace with -n, "
             "and see `dask-hpa status` for the names"
         ) from None
-    report, _ = with_cluster(
-        kubeconfig, context, lambda kube: fetch_visible(kube, namespace, all_namespaces, name, pods=True)
-    )
+    report = with_cluster(kubeconfig, context, lambda kube: _fetch(kube, namespace, all_namespaces, name))
     if len(report.items) > 1:
         listed = printable(", ".join(group.namespace for group in report.items))
         raise click.ClickException(f"several namespaces have a group {name} ({listed}); choose one with -n")
@@ -51,3 +54,16 @@ def command(
         show_json({**described(report.items[0], report.now), "now": report.now})
     else:
         show(explanation(report.items[0], report.now))
+
+
+async def _fetch(kube: Kube, namespace: str | None, everywhere: bool, name: str) -> Report:
+    try:
+        return (await fetch_visible(kube, namespace, everywhere, name, pods=True))[0]
+    except NoSuchGroup as absence:
+        known = []
+        with contextlib.suppress(KubeError):
+            listed = await fetch_report(kube, None if everywhere else namespace or kube.namespace)
+            known = sorted({group.name for group in listed.items})
+        if alike := [other for other in known if name in other] or difflib.get_close_matches(name, known):
+            raise NoSuchGroup(f"{absence}. Did you mean {' or '.join(alike[:3])}?", absence.code) from None
+        raise

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import click
 
 from dask_hpa import text
-from dask_hpa.cli.answer import answer, is_current, is_judged
+from dask_hpa.cli.answer import answer
 from dask_hpa.cli.layout import WIDTH, table, wrap
 from dask_hpa.model.decision import Activity, Decision, PodVerdict, Reason, Tier
 
@@ -15,7 +15,7 @@ PODS_AT_EACH_END = 6
 
 
 def explanation(group: Decision, now: float) -> list[str]:
-    found, current = answer(group, now), is_current(group, now)
+    found, current = answer(group, now), group.is_current(now)
     causes = [reason for reason in group.reasons if reason.cause is found.cause]
     others = [reason for reason in group.reasons if reason.cause is not found.cause]
     alarm = "red" if found.cause and found.cause.is_fault else None
@@ -29,7 +29,7 @@ def explanation(group: Decision, now: float) -> list[str]:
         [
             *_section("Group", wrap(f"{group.namespace}/{group.name}", BODY)),
             *_section("Reading", wrap(_reading(group, now), BODY)),
-            *_section("Pods", wrap(_counts(group, is_judged(group, now)), BODY)),
+            *_section("Pods", wrap(_counts(group, group.is_judged(now)), BODY)),
             *_section("Wanted", wrap(_wanted(group), BODY) if current else []),
             *_section("HPA", _hpa(group, now)),
         ],

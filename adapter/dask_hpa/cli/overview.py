@@ -3,7 +3,7 @@
 import click
 
 from dask_hpa import text
-from dask_hpa.cli.answer import answer, is_current, is_judged
+from dask_hpa.cli.answer import answer
 from dask_hpa.cli.layout import table, wrap
 from dask_hpa.model.decision import Decision, Report
 
@@ -32,8 +32,8 @@ def gist(report: Report) -> object:
 
 def _row(group: Decision, now: float, with_namespace: bool) -> list[str]:
     counts, cause = group.counts, answer(group, now).cause
-    wanted = group.wanted if is_current(group, now) else "?"
-    joined, busy = (counts.joined, counts.busy) if is_judged(group, now) else ("?", "?")
+    wanted = group.wanted if group.is_current(now) else "?"
+    joined, busy = (counts.joined, counts.busy) if group.is_judged(now) else ("?", "?")
     age = "never" if group.read_at is None else text.duration(max(0, round(now - group.read_at)))
     return [
         f"{group.namespace}/{group.name}" if with_namespace else group.name,

@@ -5,7 +5,7 @@ import json
 import click
 import msgspec
 
-from dask_hpa.cli.answer import answer, is_current, is_judged
+from dask_hpa.cli.answer import answer
 from dask_hpa.kube.client import Json, Kube, KubeError
 from dask_hpa.kube.reports import fetch_report
 from dask_hpa.model.decision import Decision, Report
@@ -32,9 +32,9 @@ async def fetch_visible(
 def described(group: Decision, now: float) -> Json:
     found = answer(group, now)
     fields: Json = {key: value for key, value in msgspec.to_builtins(group).items() if key not in _INTERNAL}
-    if not is_current(group, now):  # Unknown is never zero.
+    if not group.is_current(now):  # Unknown is never zero.
         fields |= {"wanted": None, "served": None}
-    if not is_judged(group, now):
+    if not group.is_judged(now):
         fields["counts"] |= {"joined": None, "busy": None}
     return {"answer": found.sentence, "cause": found.cause, **fields}
 

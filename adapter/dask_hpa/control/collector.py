@@ -153,15 +153,17 @@ class Collector:
         if scheduler.replan:
             scheduler.replan.cancel()
             scheduler.replan = None
+        try:
+            self._decide(key, scheduler)
+        except Exception:  # The old decisions expire, the HPAs hold, and the next reading tries again.
+            log.exception("planning the groups of scheduler %s failed", key)
+
+    def _decide(self, key: SchedulerKey, scheduler: _Scheduler) -> None:
         now, groups, source = clock.now(), self._inventory.groups(key), scheduler.source
         if len(groups) > GROUPS_PER_SCHEDULER:  # Groups already planned keep their places.
             groups.sort(key=lambda group: (group.uid not in scheduler.history.groups, group.name))
         planned = tuple(_unless_scheduler(group, source) for group in groups[:GROUPS_PER_SCHEDULER])
-        try:
-            decisions, scheduler.history = plan(source.snapshot(planned), scheduler.history, self._rules, now)
-        except Exception:  # The old decisions expire, and the HPAs hold.
-            log.exception("planning the groups of scheduler %s failed", key)
-            return
+        decisions, scheduler.history = plan(source.snapshot(planned), scheduler.history, self._rules, now)
         surplus = (scheduler.decisions.get(group.uid) for group in groups[GROUPS_PER_SCHEDULER:])
         for group, before in zip(groups[GROUPS_PER_SCHEDULER:], surplus, strict=True):
             decisions.append(before or _one_too_many(group))

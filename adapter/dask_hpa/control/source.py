@@ -102,7 +102,7 @@ class Source:
         if self._strangers.any_new(reading.workers):
             async with self.lookups.first:
                 await self._strangers.verify(reading.workers)
-        self._reading, self._read_at, self.error = reading, began, ""
+        self._reading, self._read_at, self.error = reading, began - reading.age, ""
         self._unbroken_since = self._unbroken_since or began
 
     async def _locate(self, *, cached: bool) -> None:

@@ -63,8 +63,8 @@ class Inventory:
         self._replica_sets: Index[tuple[str, str], None] = Index(self._deployment_changed)
         self._pods: Index[tuple[str, str], Pod] = Index(self._replica_set_changed)
         self._hpas: Index[tuple[str, str], Hpa] = Index(self._target_changed)
-        # What the Dask operator would do to a cluster, by namespace and cluster name.
-        self._rivals: Index[tuple[str, str], str] = Index(lambda key: None)
+        # The kinds and names of what has the Dask operator scale a cluster, by namespace and cluster name.
+        self._rivals: Index[tuple[str, str], tuple[str, str]] = Index(lambda key: None)
         self._owners: dict[str, tuple[str, ...]] = {}
 
     def watches(self, kube: Kube, namespace: str | None) -> list[Watch[Any]]:
@@ -149,13 +149,13 @@ class Inventory:
     def _conflict(self, group: Group) -> str:
         if (cluster := group.labels.get("dask.org/cluster-name")) is None:
             return ""
-        for uid, name in self._rivals[group.namespace, cluster].items():
-            if name.startswith("DaskAutoscaler"):
-                return f"{name} also scales this cluster, and may retire any worker; delete it"
+        for uid, (kind, name) in self._rivals[group.namespace, cluster].items():
+            if kind == "DaskAutoscaler":
+                return f"{kind} {name} also scales this cluster, and may retire any worker; delete it"
             if uid in self._owners.get(group.uid, ()):
                 # Scaling it back to 0 would have the operator retire workers of any group.
-                target = name.replace("DaskWorkerGroup ", "daskworkergroup/")
-                return f"{name} was scaled up beside this group; run `dask-hpa attach {target} --apply`"
+                cure = f"run `dask-hpa attach daskworkergroup/{name} --apply`"
+                return f"{kind} {name} was scaled up beside this group; {cure}"
         return ""
 
     def _put_deployment(self, deployment: wire.Deployment) -> None:
@@ -193,7 +193,7 @@ class Inventory:
             self._rivals.drop(meta.uid)
         else:
             kind = "DaskWorkerGroup" if workers else "DaskAutoscaler"
-            self._rivals.put(meta.uid, (meta.namespace, source.spec.cluster), f"{kind} {meta.name}")
+            self._rivals.put(meta.uid, (meta.namespace, source.spec.cluster), (kind, meta.name))
 
     def _deployment_changed(self, owner: tuple[str, str]) -> None:
         if key := self._groups.keys.get(owner[1]):

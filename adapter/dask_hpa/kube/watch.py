@@ -97,6 +97,7 @@ class Watch(Generic[T]):
             self.settled.set()
             if self.optional:
                 self._keep_only(set())
+                self._version = ""  # What was dropped comes back only with a list.
                 return OPTIONAL_RETRY
         if code != 410 and str(error) != self.error:
             log.warning("watch of %s failed, and will be retried: %s", self.path, error)

@@ -194,6 +194,14 @@ class Decision(Struct, frozen=True, kw_only=True):
     cross_zero_to: int | None = None
     reap: tuple[str, str] | None = None  # A pod's name and UID.
 
+    def is_current(self, now: float) -> bool:
+        """Whether the figures that come from the scheduler can be believed."""
+        return self.wanted is not None and now <= self.expires
+
+    def is_judged(self, now: float) -> bool:
+        """Whether joined and busy pods are known, as they may be where the work can't be sized."""
+        return (self.wanted is not None or bool(self.pods)) and now <= self.expires
+
     @classmethod
     def undecided(cls, group: Group) -> "Decision":
         return cls(

@@ -53,3 +53,4 @@ class Reading(Struct, frozen=True):
     unplaced: int = 0
     # Some results live in accelerator memory, so a CPU worker could not take them.
     device_data: bool = False
+    age: float = 0.0  # Seconds that it had already been in the probe's cache.

@@ -18,8 +18,8 @@ from dask_hpa.onboarding.surroundings import Surroundings, list_kind, read_surro
 from dask_hpa.workload.fields import Json
 
 _CURES = {
-    Cause.STALE_SCHEDULER: "check that the Service selects one Running scheduler, and that network "
-    "policies let the adapter reach its dashboard port",
+    Cause.STALE_SCHEDULER: "if the scheduler is starting, ask again; otherwise check that the Service "
+    "selects one Running scheduler, and that network policies let the adapter reach its dashboard port",
     Cause.NO_SCHEDULER: "start the scheduler, or correct the Service's selector",
     Cause.QUOTA: "raise the quota, or lower --max",
     Cause.CREATE_FAILED: "correct the pod template",
@@ -60,22 +60,26 @@ async def examine(kube: Kube, namespace: str | None, name: str | None = None) ->
     findings += check_apis(apis, all_by_keda=kinds == {"ScaledObject"})
     findings += await check_rights(kube, apis, sorted({str(at.namespace) for at, _ in groups}))
     decisions = None
-    if groups and "ours" in standings.values():
+    if "ours" in standings.values():
         try:
             report = await fetch_report(kube, namespace)
             decisions = {(item.namespace, item.name): item for item in report.items}
         except KubeError as error:
             check = "MissingRights" if error.code == 403 else "NoReport"
-            findings.append(Finding("fault", INSTALL, check, *_cause_and_cure(str(error))))
+            if groups:
+                findings.append(Finding("fault", INSTALL, check, *_cause_and_cure(str(error))))
 
     tolerance = bool(groups) and await keeps_tolerance(kube, *groups[0])
     for around, group in groups:
         findings += _examine_group(around, group, standings, decisions, tolerance)
+    elsewhere = [decision for decision in (decisions or {}).values() if decision.sized_by and not name]
+    for decision in elsewhere:
+        findings += _examine_sized_elsewhere(decision)
     for around in [] if name else places:
         for hpa in around.every(HPA):
             if problem := group_checks.stray_hpa(around, hpa):
                 findings.append(Finding("fault", f"{around.namespace}/hpa/{name_of(hpa)}", *problem))
-    if not groups and not any(finding.level == "fault" for finding in findings):
+    if not groups and not elsewhere and not any(finding.level == "fault" for finding in findings):
         cause = f"there is no group in {f'namespace {namespace}' if namespace else 'any namespace'}"
         cure = "attach a Deployment" + (", or look elsewhere with -n or -A" if namespace else "")
         findings.append(Finding("warning", INSTALL, "NoGroups", cause, cure))
@@ -104,7 +108,8 @@ def _examine_group(
     warnings = list(group_checks.warnings(around, group, tolerance))
     decision = (decisions or {}).get((str(around.namespace), name_of(group)))
     if decision:
-        faults += _reported_faults(decision, group, {fault.check for fault in faults})
+        cures = _CURES | {Cause.NEEDS_PROBE: _cure_for_no_probe(around, group, scheduler)}
+        faults += _reported_faults(decision, cures, {*_SEEN_IN_OBJECTS, *(fault.check for fault in faults)})
         for reason in decision.reasons:
             if reason.cause in (Cause.PAUSED, Cause.OBSERVING):
                 warnings.append(Problem(reason.cause.value, *_cause_and_cure(reason.message)))
@@ -123,25 +128,44 @@ def _examine_group(
     return findings
 
 
-def _reported_faults(decision: Decision, group: Json, known: set[str]) -> Iterator[Problem]:
+def _examine_sized_elsewhere(decision: Decision) -> list[Finding]:
+    subject = f"{decision.namespace}/{decision.name}"
+    cures = _CURES | {Cause.DROPPED: "delete those pods, or set the chart's gateway=reap"}
+    faults = [Finding("fault", subject, *problem) for problem in _reported_faults(decision, cures, set())]
+    return faults or [
+        Finding("ok", subject, "Group", f"{decision.sized_by} sets its size; its pods are watched")
+    ]
+
+
+def _cure_for_no_probe(around: Surroundings, group: Json, scheduler: str) -> str:
+    if any(map(has_probe, _scheduler_specs(around, scheduler))):
+        return "the probe is in the scheduler's template, so ask again once it has restarted, or read its log"
+    return attach_again(group, " --probe")
+
+
+def _scheduler_specs(around: Surroundings, scheduler: str) -> list[Json]:
+    return list(map(pod_spec_of, around.behind(around.find("Service", scheduler) or {})))
+
+
+def _reported_faults(decision: Decision, cures: Mapping[Cause, str], known: set[str]) -> Iterator[Problem]:
     if "TwoAutoscalers" in known:
         known = known | {Cause.CONFLICT}
     if Cause.NO_SCHEDULER in known:
         known = known | {Cause.STALE_SCHEDULER}
     for reason in decision.reasons:
-        if reason.cause.is_fault and reason.cause not in (*known, *_SEEN_IN_OBJECTS):
+        if reason.cause.is_fault and reason.cause not in known:
             cause, cure = _cause_and_cure(reason.message)
             if reason.cause is Cause.NEEDS_PROBE:
-                cure = attach_again(group, " --probe")
-            elif reason.cause in _CURES:
-                cause, cure = reason.message, _CURES[reason.cause]
+                cure = cures[reason.cause]
+            elif reason.cause in cures:
+                cause, cure = reason.message, cures[reason.cause]
             yield Problem(reason.cause.value, cause, cure)
 
 
 def _missing_probe(
     around: Surroundings, group: Json, scheduler: str, decision: Decision | None
 ) -> Iterator[Problem]:
-    specs = list(map(pod_spec_of, around.behind(around.find("Service", scheduler) or {})))
+    specs = _scheduler_specs(around, scheduler)
     in_template, source = any(map(has_probe, specs)), decision.source if decision else ""
     if source == "stock" and in_template:
         cure = "read the scheduler's log; a --preload flag in a start-up script replaces the probe's variable"

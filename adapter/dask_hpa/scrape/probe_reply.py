@@ -62,7 +62,7 @@ def parse_reply(body: bytes) -> Reading:
     for worker in reading.workers:
         if not sound_worker(worker, kinds):
             raise malformed(ROUTE, f"worker {worker.name[:40]!r} has a value out of range")
-    return reading
+    return msgspec.structs.replace(reading, age=reply.age)
 
 
 def _sound_resources(resources: dict[str, float]) -> bool:

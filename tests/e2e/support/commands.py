@@ -5,7 +5,9 @@ import json
 from click.testing import CliRunner
 
 from dask_hpa.cli import main
+from dask_hpa.kube.review import REVIEWS
 from dask_hpa.sandbox import manifests
+from dask_hpa.sandbox.waiting import wait_for
 
 
 class Commands:
@@ -47,4 +49,9 @@ def namespace_user(sandbox, namespace, role):
     """The kubeconfig of someone who has this built-in role in the namespace, and nothing else."""
     user = f"{role}-of-{namespace}"
     sandbox.kubectl("create", "rolebinding", role, "-n", namespace, f"--clusterrole={role}", f"--user={user}")
+    access = {"namespace": namespace, "verb": "list", "resource": "pods"}
+    review = {"spec": {"user": user, "resourceAttributes": access}}
+    wait_for(
+        lambda: sandbox.rest.call("POST", REVIEWS, review)["status"]["allowed"], "the role to take effect"
+    )
     return sandbox.user_kubeconfig(user, namespace=namespace)

@@ -51,12 +51,10 @@ class Stage:
         )
 
     def wait_for_workers(self, number, group="workers"):
-        wait_for(lambda: len(worker_names(self.client, group)) == number, f"{number} workers of {group}")
-        return sorted(worker_names(self.client, group))
+        return sorted(_exactly(number, lambda: worker_names(self.client, group), f"workers of {group}"))
 
     def wait_for_running(self, number):
-        wait_for(lambda: len(self.journal.running()) == number, f"{number} tasks to run")
-        return self.journal.running()
+        return _exactly(number, self.journal.running, "tasks to run")
 
     def wait_for_decision(self, holds, what, group="workers"):
         return wait_for(lambda: (found := self.decision(group)) and holds(found) and found, what)
@@ -69,6 +67,11 @@ class Stage:
 
     def notes(self, pod):
         return self.sandbox.get("pod", pod, self.namespace)["metadata"].get("annotations", {})
+
+
+def _exactly(number, read, what):
+    """What `read` gave when it gave that many, since it may differ a moment later."""
+    return wait_for(lambda: len(found := read()) == number and [found], f"{number} {what}")[0]
 
 
 def scaled(name="workers", *, low=1, high=4, window=3, annotations=(), **options):
