@@ -30,7 +30,7 @@ VERSION = 1
 SLICE, LONGEST_SLICE = 0.002, 0.005  # Seconds of work before the scheduler gets its loop back.
 SLICE_SHARE = 0.05  # Of a turn of a busy loop, or a reading would wait through too many of them.
 SMALL_TASKS, SMALL_WORKERS = 1000, 100  # Up to here every request gets a fresh count.
-READING_SHARE, HANDOVER_SHARE = 0.01, 0.003  # Of the scheduler's time, on a larger cluster.
+READING_SHARE, HANDOVER_SHARE = 0.006, 0.003  # Of the scheduler's time, on a larger cluster.
 MAX_CACHE, MIN_PAUSE, MAX_PAUSE = 10.0, 0.5, 5.0
 MAX_TALLIES, MAX_KINDS, MAX_REPLICAS = 1000, 256, 10_000
 MAX_RESOURCES, MAX_TEXT, MIN_AMOUNT, MAX_AMOUNT = 32, 300, 1e-9, 1e18
@@ -238,7 +238,7 @@ class Survey:
         ledger, rows = self.ledger, []
         yield from self.find_copies()
         for worker in list(self.scheduler.workers.values()):
-            rows.append(self.describe(worker))
+            rows.append(encode(self.describe(worker)))  # Kept as dicts, they would set off collections.
             yield
         unplaced = ledger.pins[""].tasks if "" in ledger.pins else 0
         for tally, tasks in [(tally, tally.tasks) for tally in ledger.tallies.values()]:
@@ -251,10 +251,6 @@ class Survey:
                 if kind["seconds"] is not None and (seconds := ledger.seconds(tally.prefix)) is not None:
                     kind["seconds"] += (seconds - kind["seconds"]) * unstarted / kind["unstarted"]
             yield
-        batches = []
-        for first in range(0, len(rows), 50):
-            batches.append(encode(rows[first : first + 50])[1:-1])
-            yield
         head = {
             "scheduler_id": text(self.scheduler.id),
             "source": "probe",
@@ -262,7 +258,7 @@ class Survey:
             "unplaced": unplaced,
             "device_data": ledger.has_device_data(),
         }
-        reading = f'{encode(head)[:-1]},"workers":[{",".join(batches)}]}}'
+        reading = f'{encode(head)[:-1]},"workers":[{",".join(rows)}]}}'
         self.fields = f'"worker_count":{len(rows)},"reading":{reading}'
 
     def find_copies(self) -> Steps:
@@ -460,6 +456,8 @@ class Handover:
         paused = [w for w in self.scheduler.workers.values() if w.status.name == "paused"]
         for giver in sorted(workers + paused, key=load, reverse=True):
             yield from self.relieve(giver, rooms, threads, full)
+            if not rooms:
+                return
             yield
 
     def relieve(

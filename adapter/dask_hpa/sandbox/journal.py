@@ -43,9 +43,11 @@ class Journal:
         task = functools.partial(self._task, name, seconds, gate, size)
         return client.submit(task, *inputs, key=name, **options)
 
-    def submit_together(self, client: Any, names: list[str], *, gate: str = "", **options: Any) -> Any:
+    def submit_together(
+        self, client: Any, names: list[str], *, gate: str = "", size: int = 0, **options: Any
+    ) -> Any:
         """Tasks in one graph, so that no reading of the scheduler sees only some of them."""
-        tasks = [functools.partial(self._task, name, 0, gate, 0) for name in names]
+        tasks = [functools.partial(self._task, name, 0, gate, size) for name in names]
         return client.map(operator.call, tasks, key=names, **options)
 
     def _task(self, name: str, seconds: float, gate: str, size: int, *_: object) -> str | bytes:

@@ -20,11 +20,12 @@ from tests.platforms.dask_operator import start_operator
 
 JUDGED_WINDOW = 30
 MOST_JOB_TIME, MOST_POD_SECONDS, LONGEST_WAKE = 0.85, 1.0, 3.0
-ENTRIES = [("dask-hpa", 300), ("operator", 0), ("dask-hpa", 30), ("plain-hpa", 30), ("dask-hpa", 60)]
+JUDGED = [("operator", 0), ("dask-hpa", JUDGED_WINDOW)]
+SHOWN = [("dask-hpa", 300), ("plain-hpa", 30), ("dask-hpa", 60)]
 
 
-def race(scenarios, entries, seeds, lanes):
-    with Sandbox() as sandbox:
+def race(heats, lanes, hpa_period):
+    with Sandbox(hpa_period=hpa_period) as sandbox:
         adapter = Adapter(sandbox)
         adapter.install({"apis": {"external": False}})
         adapter.start()
@@ -41,7 +42,6 @@ def race(scenarios, entries, seeds, lanes):
             print(json.dumps(result), flush=True)
             return result
 
-        heats = [(name, *entry, seed) for seed in range(seeds) for name in scenarios for entry in entries]
         heats.sort(key=lambda heat: heat[2] < 300)  # The longest tails overlap the other jobs.
         with ThreadPoolExecutor(len(heats)) as pool:
             running = []
@@ -103,14 +103,20 @@ def _cell(results):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scenario", action="append", choices=SCENARIOS, help="default: all")
-    parser.add_argument("--seeds", type=int, default=1, help="runs of each heat")
+    parser.add_argument("--seeds", type=int, default=3, help="runs of the operator and the 30 s window")
     parser.add_argument("--lanes", type=int, default=8, help="jobs that run at once")
     parser.add_argument("--judged-only", action="store_true", help="only the operator and the 30 s window")
+    parser.add_argument("--hpa-period", type=float, default=15, help="to see what the HPA's wait costs")
     parser.add_argument("--output", type=Path, default=Path("build/race.json"))
     options = parser.parse_args()
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
-    entries = ENTRIES[1:3] if options.judged_only else ENTRIES
-    results = race(options.scenario or list(SCENARIOS), entries, options.seeds, options.lanes)
+    heats = [
+        (name, *entry, seed)
+        for seed in range(options.seeds)
+        for name in options.scenario or SCENARIOS
+        for entry in (JUDGED if seed or options.judged_only else JUDGED + SHOWN)
+    ]
+    results = race(heats, options.lanes, options.hpa_period)
     options.output.parent.mkdir(parents=True, exist_ok=True)
     options.output.write_text(json.dumps(results, indent=1))
     misses = judge(results)

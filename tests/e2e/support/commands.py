@@ -4,6 +4,7 @@ import json
 
 from click.testing import CliRunner
 
+from dask_hpa import names
 from dask_hpa.cli import main
 from dask_hpa.kube.review import REVIEWS
 from dask_hpa.sandbox import manifests
@@ -50,6 +51,8 @@ def namespace_user(sandbox, namespace, role):
     user = f"{role}-of-{namespace}"
     sandbox.kubectl("create", "rolebinding", role, "-n", namespace, f"--clusterrole={role}", f"--user={user}")
     access = {"namespace": namespace, "verb": "list", "resource": "pods"}
+    if role == "dask-hpa-viewer":
+        access |= {"group": names.EXTERNAL_API, "resource": names.REPORT}
     review = {"spec": {"user": user, "resourceAttributes": access}}
     wait_for(
         lambda: sandbox.rest.call("POST", REVIEWS, review)["status"]["allowed"], "the role to take effect"
