@@ -20,6 +20,12 @@ from tests.benchmarks.meters import note
 GROUPS_PER_NAMESPACE = 20
 POD_LIFETIME = 3600
 SHRINKING = 10  # One group in this many.
+# Left alone, a smaller load is read more often, which would flatter the larger one.
+AT_SLOWEST_PACE = [
+    *(sys.executable, "-c"),
+    "from dask_hpa import cli; from dask_hpa.control import pace; "
+    "pace.INTERVAL = pace.LONGEST_INTERVAL; cli.main()",
+]
 
 
 @dataclass
@@ -50,9 +56,9 @@ class Load:
             pod = self.fleet.sandbox.get("pod", next(iter(group.script.pods)), group.namespace)
             note(f"a pod is {len(msgspec.json.encode(pod)) / 1000:.1f} kB of JSON")
 
-    async def start(self):
+    async def start(self, command):
         began = time.monotonic()
-        self.replica = await asyncio.to_thread(self.adapter.start)
+        self.replica = await asyncio.to_thread(self.adapter.start, command=command)
         self.ready = time.monotonic() - began
 
         async def all_served():
@@ -102,7 +108,7 @@ class Load:
             failed=sum(status != 200 for _, status in reads),
         )
         note(
-            f"{figures.cores:.3f} core, {figures.memory:.0f} MiB, {readings / seconds:.0f} readings/s, "
+            f"{figures.cores:.3f} core, {figures.memory:.1f} MiB, {readings / seconds:.0f} readings/s, "
             f"oldest value {figures.age:.1f} s; {meters.machine_load()}"
         )
         if reads:
@@ -120,32 +126,33 @@ class Load:
 
 
 @contextlib.asynccontextmanager
-async def running(groups, size):
+async def running(groups, size, command=()):
     with Sandbox(bare=True) as sandbox:
         adapter = Adapter(sandbox)
         adapter.install()
         async with open_fleet(sandbox) as fleet:
             load = Load(fleet, adapter)
             await load.build(groups, size)
-            await load.start()
+            await load.start(command)
             yield load
 
 
-async def measured(groups, size, seconds):
-    async with running(groups, size) as load:
+async def measured(groups, size, seconds, command=()):
+    async with running(groups, size, command) as load:
         return await load.measure(seconds)
 
 
 def judge_growth(verdicts, what, idle, small, large):
-    """Above an idle replica, and for one round of readings: fixed costs and a slower pace would flatter."""
-    small_cpu, large_cpu = ((f.cores - idle.cores) / f.rounds for f in (small, large))
-    verdicts.at_most(f"ten times the {what}: CPU", large_cpu / small_cpu, 10, "times")
+    """Above an idle replica, since fixed costs would flatter."""
+    assert abs(large.rounds / small.rounds - 1) < 0.1, "the two loads were read at different paces"
+    grown = (large.cores - idle.cores) / (small.cores - idle.cores)
+    verdicts.at_most(f"ten times the {what}: CPU", grown, 10, "times")
     grown = (large.memory - idle.memory) / (small.memory - idle.memory)
     verdicts.at_most(f"ten times the {what}: memory", grown, 10, "times")
 
 
 async def many_pods(verdicts, idle, seconds):
-    small = await measured(100, 7, seconds / 4)
+    small = await measured(100, 7, seconds / 2, AT_SLOWEST_PACE)
     async with running(100, 70) as load:
         large = await load.measure(seconds)
         await load.multiply_tasks(10)
@@ -158,7 +165,7 @@ async def many_pods(verdicts, idle, seconds):
 
 
 async def many_groups(verdicts, idle, seconds):
-    small = await measured(100, 10, seconds / 4)
+    small = await measured(100, 10, seconds / 2, AT_SLOWEST_PACE)
     async with running(1000, 10) as load:
         large = await load.measure(seconds)
     verdicts.at_most("1,000 groups, 10,000 pods: CPU", large.cores, 0.5, "core")

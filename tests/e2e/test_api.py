@@ -197,6 +197,13 @@ def test_health_readiness_and_metrics(sandbox, proxy):
     assert starting.unready() == {"not listening"}
 
 
+def test_head_of_the_metrics_has_no_body(replica):
+    with socket.create_connection((replica.config.host, replica.config.http_port)) as connection:
+        connection.sendall(b"HEAD /metrics HTTP/1.0\r\n\r\n")
+        head, _, body = connection.makefile("rb").read().partition(b"\r\n\r\n")
+    assert head.startswith(b"HTTP/1.0 200") and not body
+
+
 def test_malformed_requests_get_400_and_no_traceback(replica, proxy, caplog):
     assert replica.secure(CUSTOM, [("X-Remote-User", b"\xf6")], proxy)[0] == 400
     assert replica.plain("/healthz", [("Content-Length", "many")])[0] == 400

@@ -32,7 +32,7 @@ FINISH_WITHIN = 5.0
 MAX_HEADERS = 4096  # The API server sends one for each of the caller's groups.
 API_LABELS = {names.CUSTOM_API: "custom", names.EXTERNAL_API: "external", names.STATUS_API: "status"}
 
-Handler = Callable[[web.BaseRequest], Awaitable[web.Response]]
+Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
 
 async def serve(
@@ -110,7 +110,7 @@ class _Handlers:
     ) -> None:
         self._aggregated, self._keda, self._telemetry = aggregated, json_route, telemetry
         self._alive, self._unready = alive, unready
-        self._rendering: asyncio.Task[bytes] | None = None
+        self._rendering: asyncio.Task[list[bytes]] | None = None
 
     async def secure(self, request: web.BaseRequest) -> web.Response:
         started = time.perf_counter()
@@ -129,7 +129,7 @@ class _Handlers:
         self._telemetry.request(_api_label(request.path), response.status, time.perf_counter() - started)
         return response
 
-    async def plain(self, request: web.BaseRequest) -> web.Response:
+    async def plain(self, request: web.BaseRequest) -> web.StreamResponse:
         if request.path.startswith(keda.PREFIX):
             return await self.secure(request)
         if request.method not in ("GET", "HEAD"):
@@ -140,17 +140,17 @@ class _Handlers:
             case "/readyz":
                 return _health(self._unready())
             case "/metrics":
-                return web.Response(body=await self._render(), headers={"Content-Type": EXPOSITION})
+                return await _send(request, await self._render())
         return refuse(404, "this port serves /healthz, /readyz and /metrics")
 
-    async def _render(self) -> bytes:
+    async def _render(self) -> list[bytes]:
         # Anyone may ask, so scrapes that overlap share one rendering.
         if self._rendering is None or self._rendering.done():
-            self._rendering = asyncio.create_task(_joined(self._telemetry.pieces()))
+            self._rendering = asyncio.create_task(_made(self._telemetry.pieces()))
         return await asyncio.shield(self._rendering)
 
 
-async def _joined(pieces: Iterator[bytes]) -> bytes:
+async def _made(pieces: Iterator[bytes]) -> list[bytes]:
     """On the loop: a thread would take the interpreter from it for 5 ms at every system call."""
     made, pause_at = [], 0.0
     for piece in pieces:
@@ -159,7 +159,19 @@ async def _joined(pieces: Iterator[bytes]) -> bytes:
             await asyncio.sleep(0)
             resumed = time.perf_counter()
             pause_at = resumed + (resumed - paused) / 2  # A third of an overloaded loop, so that it shows.
-    return b"".join(made)
+    return made
+
+
+async def _send(request: web.BaseRequest, pieces: list[bytes]) -> web.StreamResponse:
+    """Piece by piece: a body of megabytes would be copied several times on its way out."""
+    response = web.StreamResponse(headers={"Content-Type": EXPOSITION})
+    response.content_length = sum(map(len, pieces))
+    with contextlib.suppress(ConnectionError):
+        await response.prepare(request)
+        for piece in pieces if request.method == "GET" else ():
+            await response.write(piece)
+            await asyncio.sleep(0)
+    return response
 
 
 def _health(problems: list[str]) -> web.Response:
