@@ -275,8 +275,8 @@ spec:
             limits:
               memory: 1Gi
             requests:
-              cpu: 150m
-              memory: 160Mi
+              cpu: 100m
+              memory: 150Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -60,7 +60,7 @@ dashboard:  # A ConfigMap for Grafana's sidecar.
 
 replicas: 2
 resources:
-  requests: {cpu: 150m, memory: 160Mi}
+  requests: {cpu: 100m, memory: 150Mi}
   limits: {memory: 1Gi}
 priorityClassName: ""
 nodeSelector: {}
