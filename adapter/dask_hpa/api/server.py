@@ -5,7 +5,7 @@ import contextlib
 import logging
 import ssl
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
@@ -14,6 +14,7 @@ from dask_hpa import names
 from dask_hpa.api import keda, routes
 from dask_hpa.api.aggregated import Aggregated
 from dask_hpa.api.answers import Answers
+from dask_hpa.api.exposition import Exposition
 from dask_hpa.api.replies import Refusal, refuse
 from dask_hpa.api.tls import Tls, follow_files
 from dask_hpa.config import Config
@@ -27,7 +28,6 @@ log = logging.getLogger(__name__)
 # Malformed HTTP is answered with 400. Anyone can send it, so it earns no traceback in the log.
 log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError)))
 
-EXPOSITION = "text/plain; version=0.0.4; charset=utf-8"
 FINISH_WITHIN = 5.0
 MAX_HEADERS = 4096  # The API server sends one for each of the caller's groups.
 API_LABELS = {names.CUSTOM_API: "custom", names.EXTERNAL_API: "external", names.STATUS_API: "status"}
@@ -110,7 +110,7 @@ class _Handlers:
     ) -> None:
         self._aggregated, self._keda, self._telemetry = aggregated, json_route, telemetry
         self._alive, self._unready = alive, unready
-        self._rendering: asyncio.Task[list[bytes]] | None = None
+        self._exposition = Exposition(telemetry)
 
     async def secure(self, request: web.BaseRequest) -> web.Response:
         started = time.perf_counter()
@@ -140,38 +140,8 @@ class _Handlers:
             case "/readyz":
                 return _health(self._unready())
             case "/metrics":
-                return await _send(request, await self._render())
+                return await self._exposition.handle(request)
         return refuse(404, "this port serves /healthz, /readyz and /metrics")
-
-    async def _render(self) -> list[bytes]:
-        # Anyone may ask, so scrapes that overlap share one rendering.
-        if self._rendering is None or self._rendering.done():
-            self._rendering = asyncio.create_task(_made(self._telemetry.pieces()))
-        return await asyncio.shield(self._rendering)
-
-
-async def _made(pieces: Iterator[bytes]) -> list[bytes]:
-    """On the loop: a thread would take the interpreter from it for 5 ms at every system call."""
-    made, pause_at = [], 0.0
-    for piece in pieces:
-        made.append(piece)
-        if (paused := time.perf_counter()) > pause_at:
-            await asyncio.sleep(0)
-            resumed = time.perf_counter()
-            pause_at = resumed + (resumed - paused) / 2  # A third of an overloaded loop, so that it shows.
-    return made
-
-
-async def _send(request: web.BaseRequest, pieces: list[bytes]) -> web.StreamResponse:
-    """Piece by piece: a body of megabytes would be copied several times on its way out."""
-    response = web.StreamResponse(headers={"Content-Type": EXPOSITION})
-    response.content_length = sum(map(len, pieces))
-    with contextlib.suppress(ConnectionError):
-        await response.prepare(request)
-        for piece in pieces if request.method == "GET" else ():
-            await response.write(piece)
-            await asyncio.sleep(0)
-    return response
 
 
 def _health(problems: list[str]) -> web.Response:
