@@ -226,6 +226,31 @@ def test_the_reaper_waits_three_start_ups():
     assert world.see(cpu, seen).reap
 
 
+def ready_at_once_and_one_new():
+    """After a restart of the adapter. Without a readiness probe, pods are Ready long before they join."""
+    old, world = group(pods=7, startup=1), World()
+    world.see(old, reading([], workers(old)))
+    return group(pods=[*old.pods, pod("new", startup=1, created=world.now)]), world
+
+
+def test_pods_that_were_ready_at_once_do_not_make_a_slow_starter_late():
+    cpu, world = ready_at_once_and_one_new()
+    seen = reading([], workers(cpu, 0, 7))
+    world.see(cpu, seen)
+    assert world.see(cpu, seen, after=299).pods[0].activity is Activity.STARTING
+    assert world.see(cpu, seen).pods[0].activity is Activity.NEVER_JOINED
+
+
+def test_one_watched_start_up_outweighs_all_guesses_and_holds_the_reaper_off():
+    cpu, world = ready_at_once_and_one_new()
+    joined = reading([], workers(cpu))
+    assert world.see(cpu, joined, after=250).startup == 250
+    grown = group(pods=[*cpu.pods, pod("slower", startup=1, created=world.now)])
+    world.see(grown, joined)
+    assert world.see(grown, joined, after=749).reap is None
+    assert world.see(grown, joined).reap == ("slower", "uid-slower")
+
+
 def test_the_reaper_spares_a_group_of_which_no_pod_ever_joined():
     cpu, world = group(pods=2), World()
     world.see(cpu, reading())

@@ -41,7 +41,8 @@ class GroupHistory(Struct):
 
     pods: dict[str, PodHistory] = {}
     busy_at: dict[str, float] = {}  # Kept only for `protect-busy`.
-    startups: tuple[float, ...] = ()
+    startups: tuple[float, ...] = ()  # Watched, from creation to joining.
+    readied: tuple[float, ...] = ()  # From creation to Ready, of pods that were not watched.
     declared: PodShape | None = None
     observed: PodShape | None = None  # What pods of the `declared` shape turned out to be.
     replicas: int | None = None

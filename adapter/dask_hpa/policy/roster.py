@@ -15,6 +15,7 @@ from dask_hpa.policy.inputs import GroupHistory, PodHistory, Rules, lasted
 LONG_TASK = 30.0
 OVERDUE_TASK = 5.0
 LONGEST_STARTUP = 900.0
+STARTUPS_KEPT = 7
 UNMEASURED_PATIENCE = 300.0
 LEAST_PATIENCE = 60.0
 
@@ -192,11 +193,15 @@ def build_roster(
         (roster.draining if pod.terminating else roster.active).append(Seat(pod, matched.get(pod.uid, ())))
     _track_pods(roster, unbroken_since, now)
     roster.shape = _settle_shape(roster)
-    roster.startup = median(history.startups) if history.startups else None
+    known = history.startups or history.readied
+    roster.startup = median(known) if known else None
 
     least = min(LEAST_PATIENCE, rules.reaper_grace)
-    usual = min(UNMEASURED_PATIENCE, rules.reaper_grace) if roster.startup is None else 3 * roster.startup
-    patience, threshold = max(least, usual), roster.long_task
+    unmeasured = min(UNMEASURED_PATIENCE, rules.reaper_grace)
+    to_run = max(least, unmeasured if roster.startup is None else 3 * roster.startup)
+    # Without a readiness probe, a pod is Ready however long its worker takes to join.
+    to_join = to_run if history.startups else max(to_run, unmeasured)
+    threshold = roster.long_task
     stranger = TIERS[_dearest(unmapped, kinds, threshold)] if unmapped else None
     ready = joined = busy = 0
     for seat in roster.active:
@@ -209,10 +214,10 @@ def build_roster(
             joined += 1
             busy += seat.busy
         elif pod.phase != "Running":
-            seat.activity, seat.blocked = Activity.PENDING, now - pod.created >= patience
+            seat.activity, seat.blocked = Activity.PENDING, now - pod.created >= to_run
         else:
             past = history.pods[pod.uid]
-            seat.blocked = lasted(past.absent_since, least if past.ever_joined else patience, now)
+            seat.blocked = lasted(past.absent_since, least if past.ever_joined else to_join, now)
             gone = Activity.DROPPED if past.ever_joined else Activity.NEVER_JOINED
             seat.activity = gone if seat.blocked else Activity.STARTING
             if stranger is not None and not past.ever_joined:
@@ -226,7 +231,7 @@ def build_roster(
 
 
 def _track_pods(roster: Roster, unbroken_since: float | None, now: float) -> None:
-    history, pods, startups = roster.history, {}, []
+    history, pods, startups, readied = roster.history, {}, [], []
     grew = roster.group.replicas > (history.replicas or 0)
     for seat in roster.active:
         pod = seat.pod
@@ -234,10 +239,10 @@ def _track_pods(roster: Roster, unbroken_since: float | None, now: float) -> Non
         joined = bool(seat.workers)
         if joined and not past.ever_joined:
             # A pod older than our readings may have waited for us, or for its scheduler.
-            watched = unbroken_since is not None and pod.created >= unbroken_since
-            arrived = now if watched else pod.ready_since
-            if arrived is not None and (watched or arrived - pod.created < LONGEST_STARTUP):
-                startups.append((pod.created, min(LONGEST_STARTUP, max(1.0, arrived - pod.created))))
+            if unbroken_since is not None and pod.created >= unbroken_since:
+                startups.append((pod.created, now))
+            elif pod.ready_since is not None and pod.ready_since - pod.created < LONGEST_STARTUP:
+                readied.append((pod.created, pod.ready_since))
         absent_since = None
         if not joined and pod.phase == "Running" and unbroken_since is not None:
             absent_since = now if past.absent_since is None else max(past.absent_since, unbroken_since)
@@ -250,7 +255,14 @@ def _track_pods(roster: Roster, unbroken_since: float | None, now: float) -> Non
         pods[pod.uid] = past
     history.pods = pods
     if startups:
-        history.startups = (*history.startups, *(seconds for _, seconds in sorted(startups)))[-7:]
+        history.startups = _newest(history.startups, startups)
+    if readied:
+        history.readied = _newest(history.readied, readied)
+
+
+def _newest(kept: tuple[float, ...], spans: Iterable[tuple[float, float]]) -> tuple[float, ...]:
+    added = (min(LONGEST_STARTUP, max(1.0, end - start)) for start, end in sorted(spans))
+    return (*kept, *added)[-STARTUPS_KEPT:]
 
 
 def _settle_shape(roster: Roster) -> PodShape:
