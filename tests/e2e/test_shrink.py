@@ -66,7 +66,8 @@ def reaping(adapter):
         adapter.start()
         assert [adapter.stop(replica) for replica in old] == [0] * len(old)
 
-    yield lambda: restart({"reaper": "delete", "reaperGrace": 3})
+    # The grace must outlast a worker's start on a loaded machine, or replacements are reaped too.
+    yield lambda: restart({"reaper": "delete", "reaperGrace": 30})
     restart({})
 
 
@@ -99,4 +100,5 @@ def test_case_05_pods_that_the_scheduler_dropped_are_flagged_ranked_first_and_re
     )
     stage.journal.open("work")
     stage.client.gather(tasks)
+    assert len(stage.events("Reaped")) == len(ghosts), "a replacement was reaped"
     assert not stage.journal.reruns()
