@@ -13,6 +13,7 @@ from pathlib import Path
 
 from dask_hpa.sandbox.adapter import Adapter
 from dask_hpa.sandbox.cluster import Sandbox
+from tests.benchmarks.race.best_case import best_job_seconds
 from tests.benchmarks.race.contenders import serve_dask_target
 from tests.benchmarks.race.heat import run_heat
 from tests.benchmarks.race.scenarios import SCENARIOS
@@ -61,7 +62,7 @@ def mean(results, measure):
     return statistics.mean(result[measure] for result in results)
 
 
-def judge(results):
+def judge(results, hpa_period):
     """Print the table, and return the misses."""
     scenarios = list(dict.fromkeys(result["scenario"] for result in results))
     entries = sorted({(result["contender"], result["window"]) for result in results})
@@ -87,6 +88,11 @@ def judge(results):
         if entry == ("dask-hpa", JUDGED_WINDOW):
             misses += [f"job time is {job:.2f} of the operator's"] * (job > MOST_JOB_TIME)
             misses += [f"pod-seconds are {pods:.2f} of the operator's"] * (pods > MOST_POD_SECONDS)
+    for period in (0, hpa_period) if finished else ():
+        best = {name: best_job_seconds(SCENARIOS[name], period) for name in scenarios}
+        job = statistics.geometric_mean(best[name] / mean(base[name], "job_s") for name in finished)
+        cells = ", ".join(f"{name} {seconds:.0f}" for name, seconds in best.items())
+        print(f"Best case with an HPA period of {period:g} s: job time {job:.2f} ({cells})")
     ours = [result for result in results if result["contender"] == "dask-hpa"]
     misses += [f"{r['scenario']} at {r['window']} s has faults: {r['faults']}" for r in ours if r["faults"]]
     if wakes := [result["wake_s"] for result in ours if result["wake_s"] is not None]:
@@ -119,7 +125,7 @@ def main():
     results = race(heats, options.lanes, options.hpa_period)
     options.output.parent.mkdir(parents=True, exist_ok=True)
     options.output.write_text(json.dumps(results, indent=1))
-    misses = judge(results)
+    misses = judge(results, options.hpa_period)
     for miss in misses:
         print(f"MISS: {miss}")
     sys.exit(bool(misses))

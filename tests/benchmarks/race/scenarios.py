@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 JOB_LIMIT = 300
 TAIL = 100  # Pods are billed until this long after the job.
+PROCESS_START = 3  # Seconds from a pod's start to its worker's joining.
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,12 @@ import statistics
 import sys
 from pathlib import Path
 
-from tests.benchmarks.race.scenarios import SCENARIOS, TAIL
+from tests.benchmarks.race.scenarios import PROCESS_START, SCENARIOS, TAIL
 from tests.benchmarks.simulation.scalers import HPA_PERIOD, DaskHpa, Operator, ideal, simulate
 from tests.benchmarks.simulation.workloads import WORKLOADS
 
 STARTUPS = (5, 60, 600)
 WINDOWS = (30, 60, 300, 1200)
-PROCESS_START = 3  # Seconds from a pod's start to its worker's joining, in the race.
 MOST_ERROR = 0.2
 
 
