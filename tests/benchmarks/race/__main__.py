@@ -4,7 +4,6 @@ import argparse
 import json
 import logging
 import os
-import statistics
 import sys
 import threading
 import time
@@ -13,14 +12,12 @@ from pathlib import Path
 
 from dask_hpa.sandbox.adapter import Adapter
 from dask_hpa.sandbox.cluster import Sandbox
-from tests.benchmarks.race.best_case import best_job_seconds
 from tests.benchmarks.race.contenders import serve_dask_target
 from tests.benchmarks.race.heat import run_heat
 from tests.benchmarks.race.scenarios import SCENARIOS
+from tests.benchmarks.race.verdict import JUDGED_WINDOW, judge
 from tests.platforms.dask_operator import start_operator
 
-JUDGED_WINDOW = 30
-MOST_JOB_TIME, MOST_POD_SECONDS, LONGEST_WAKE = 0.85, 1.0, 3.0
 JUDGED = [("operator", 0), ("dask-hpa", JUDGED_WINDOW)]
 SHOWN = [("dask-hpa", 300), ("plain-hpa", 30), ("dask-hpa", 60)]
 
@@ -50,60 +47,6 @@ def race(heats, lanes, hpa_period):
                 running.append(pool.submit(heat, *arguments))
                 time.sleep(3)  # So that they take their lanes in order, and start apart.
             return [future.result() for future in running]
-
-
-def select(results, scenario, contender, window):
-    return [
-        r for r in results if (r["scenario"], r["contender"], r["window"]) == (scenario, contender, window)
-    ]
-
-
-def mean(results, measure):
-    return statistics.mean(result[measure] for result in results)
-
-
-def judge(results, hpa_period):
-    """Print the table, and return the misses."""
-    scenarios = list(dict.fromkeys(result["scenario"] for result in results))
-    entries = sorted({(result["contender"], result["window"]) for result in results})
-    base = {name: select(results, name, "operator", 0) for name in scenarios}
-    finished = [name for name in scenarios if not any("job_failed" in r["faults"] for r in base[name])]
-    print(
-        "\n| Job s / pod-s | " + " | ".join(f"{who} {window or ''}".strip() for who, window in entries) + " |"
-    )
-    for name in scenarios:
-        cells = (select(results, name, *entry) for entry in entries)
-        print(f"| {name} | " + " | ".join(map(_cell, cells)) + " |")
-
-    print(f"\nAgainst the operator, as a geometric mean over {', '.join(finished)}:")
-    misses = []
-    for entry in entries if finished else ():
-        job, pods, settled = (
-            statistics.geometric_mean(
-                mean(select(results, name, *entry), measure) / mean(base[name], measure) for name in finished
-            )
-            for measure in ("job_s", "pod_s", "pod_s_settled")
-        )
-        print(f"{entry}: job time {job:.2f}, pod-seconds {pods:.2f}, or {settled:.2f} with a 400 s tail")
-        if entry == ("dask-hpa", JUDGED_WINDOW):
-            misses += [f"job time is {job:.2f} of the operator's"] * (job > MOST_JOB_TIME)
-            misses += [f"pod-seconds are {pods:.2f} of the operator's"] * (pods > MOST_POD_SECONDS)
-    for period in (0, hpa_period) if finished else ():
-        best = {name: best_job_seconds(SCENARIOS[name], period) for name in scenarios}
-        job = statistics.geometric_mean(best[name] / mean(base[name], "job_s") for name in finished)
-        cells = ", ".join(f"{name} {seconds:.0f}" for name, seconds in best.items())
-        print(f"Best case with an HPA period of {period:g} s: job time {job:.2f} ({cells})")
-    ours = [result for result in results if result["contender"] == "dask-hpa"]
-    misses += [f"{r['scenario']} at {r['window']} s has faults: {r['faults']}" for r in ours if r["faults"]]
-    if wakes := [result["wake_s"] for result in ours if result["wake_s"] is not None]:
-        print(f"From the first task to a pod in an empty group: {min(wakes)} to {max(wakes)} s")
-        misses += [f"a wake took {max(wakes)} s"] * (max(wakes) > LONGEST_WAKE)
-    return misses + ["the operator finished nothing to compare with"] * (not finished)
-
-
-def _cell(results):
-    faults = sorted({fault for result in results for fault in result["faults"]})
-    return f"{mean(results, 'job_s'):.0f} / {mean(results, 'pod_s'):.0f} {' '.join(faults)}".strip()
 
 
 def main():

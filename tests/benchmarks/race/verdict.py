@@ -1,0 +1,74 @@
+"""The race's table, its ratios to the operator, and the targets that they miss."""
+
+import statistics
+
+from tests.benchmarks.race.best_case import best_job_seconds
+from tests.benchmarks.race.scenarios import SCENARIOS
+
+JUDGED_WINDOW = 30
+MOST_JOB_TIME, MOST_POD_SECONDS, LONGEST_WAKE = 0.85, 1.0, 3.0
+OPERATOR = ("operator", 0)
+
+
+def judge(results, hpa_period):
+    """Print the table, and return the misses."""
+    runs = {}
+    for result in results:
+        entry = (result["contender"], result["window"])
+        runs.setdefault(entry, {}).setdefault(result["scenario"], []).append(result)
+    _print_table(runs)
+    ended = {name: ["job_failed" not in r["faults"] for r in each] for name, each in runs[OPERATOR].items()}
+    always, ever = ([name for name in ended if often(ended[name])] for often in (all, any))
+
+    misses = []
+    if always:
+        _print_ratios(runs, always, "always finishes", hpa_period)
+        job, pods = (_ratio(runs, ("dask-hpa", JUDGED_WINDOW), always, m) for m in ("job_s", "pod_s"))
+        misses += [f"job time is {job:.2f} of the operator's"] * (job > MOST_JOB_TIME)
+        misses += [f"pod-seconds are {pods:.2f} of the operator's"] * (pods > MOST_POD_SECONDS)
+    else:
+        misses.append("the operator finished nothing to compare with")
+    if ever != always:
+        _print_ratios(runs, ever, "finished at least once (not judged)", hpa_period)
+
+    ours = [result for result in results if result["contender"] == "dask-hpa"]
+    misses += [f"{r['scenario']} at {r['window']} s has faults: {r['faults']}" for r in ours if r["faults"]]
+    if wakes := [result["wake_s"] for result in ours if result["wake_s"] is not None]:
+        print(f"From the first task to a pod in an empty group: {min(wakes)} to {max(wakes)} s")
+        misses += [f"a wake took {max(wakes)} s"] * (max(wakes) > LONGEST_WAKE)
+    return misses
+
+
+def _mean(results, measure):
+    return statistics.mean(result[measure] for result in results)
+
+
+def _ratio(runs, entry, scenarios, measure):
+    return statistics.geometric_mean(
+        _mean(runs[entry][name], measure) / _mean(runs[OPERATOR][name], measure) for name in scenarios
+    )
+
+
+def _print_table(runs):
+    entries = sorted(runs)
+    titles = (f"{who} {window or ''}".strip() for who, window in entries)
+    print("\n| Job s / pod-s | " + " | ".join(titles) + " |")
+    for name in runs[OPERATOR]:
+        print(f"| {name} | " + " | ".join(_cell(runs[entry][name]) for entry in entries) + " |")
+
+
+def _cell(results):
+    faults = sorted({fault for result in results for fault in result["faults"]})
+    return f"{_mean(results, 'job_s'):.0f} / {_mean(results, 'pod_s'):.0f} {' '.join(faults)}".strip()
+
+
+def _print_ratios(runs, scenarios, which, hpa_period):
+    print(f"\nAgainst the operator, as a geometric mean over those that it {which}: {', '.join(scenarios)}")
+    for entry in sorted(runs):
+        job, pods, settled = (_ratio(runs, entry, scenarios, m) for m in ("job_s", "pod_s", "pod_s_settled"))
+        print(f"{entry}: job time {job:.2f}, pod-seconds {pods:.2f}, or {settled:.2f} with a 400 s tail")
+    for period in (0, hpa_period):
+        best = {name: best_job_seconds(SCENARIOS[name], period) for name in scenarios}
+        job = statistics.geometric_mean(best[name] / _mean(runs[OPERATOR][name], "job_s") for name in best)
+        cells = ", ".join(f"{name} {seconds:.0f}" for name, seconds in best.items())
+        print(f"Best case with an HPA period of {period:g} s: job time {job:.2f} ({cells})")
