@@ -55,15 +55,17 @@ def main():
     parser.add_argument("--seeds", type=int, default=3, help="runs of the operator and the 30 s window")
     parser.add_argument("--lanes", type=int, default=8, help="jobs that run at once")
     parser.add_argument("--judged-only", action="store_true", help="only the operator and the 30 s window")
+    parser.add_argument("--window", type=int, action="append", default=[], help="to see what a window costs")
     parser.add_argument("--hpa-period", type=float, default=15, help="to see what the HPA's wait costs")
     parser.add_argument("--output", type=Path, default=Path("build/race.json"))
     options = parser.parse_args()
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    repeated = JUDGED + [("dask-hpa", window) for window in options.window]
     heats = [
         (name, *entry, seed)
         for seed in range(options.seeds)
         for name in options.scenario or SCENARIOS
-        for entry in (JUDGED if seed or options.judged_only else JUDGED + SHOWN)
+        for entry in dict.fromkeys(repeated if seed or options.judged_only else repeated + SHOWN)
     ]
     results = race(heats, options.lanes, options.hpa_period)
     options.output.parent.mkdir(parents=True, exist_ok=True)

@@ -51,7 +51,7 @@ def _ratio(runs, entry, scenarios, measure):
 
 def _print_table(runs):
     entries = sorted(runs)
-    titles = (f"{who} {window or ''}".strip() for who, window in entries)
+    titles = (who if (who, window) == OPERATOR else f"{who} {window}" for who, window in entries)
     print("\n| Job s / pod-s | " + " | ".join(titles) + " |")
     for name in runs[OPERATOR]:
         print(f"| {name} | " + " | ".join(_cell(runs[entry][name]) for entry in entries) + " |")
