@@ -15,10 +15,10 @@ from dask_hpa.sandbox.cluster import Sandbox
 from tests.benchmarks.race.contenders import serve_dask_target
 from tests.benchmarks.race.heat import run_heat
 from tests.benchmarks.race.scenarios import SCENARIOS
-from tests.benchmarks.race.verdict import JUDGED_WINDOW, judge
+from tests.benchmarks.race.verdict import DASK_HPA, OPERATOR, judge
 from tests.platforms.dask_operator import start_operator
 
-JUDGED = [("operator", 0), ("dask-hpa", JUDGED_WINDOW)]
+JUDGED = [OPERATOR, DASK_HPA]
 SHOWN = [("dask-hpa", 300), ("plain-hpa", 30), ("dask-hpa", 60)]
 
 

@@ -5,9 +5,8 @@ import statistics
 from tests.benchmarks.race.best_case import best_job_seconds
 from tests.benchmarks.race.scenarios import SCENARIOS
 
-JUDGED_WINDOW = 30
 MOST_JOB_TIME, MOST_POD_SECONDS, LONGEST_WAKE = 0.85, 1.0, 3.0
-OPERATOR = ("operator", 0)
+OPERATOR, DASK_HPA = ("operator", 0), ("dask-hpa", 30)  # The contenders and windows that are judged.
 
 
 def judge(results, hpa_period):
@@ -23,7 +22,7 @@ def judge(results, hpa_period):
     misses = []
     if always:
         _print_ratios(runs, always, "always finishes", hpa_period)
-        job, pods = (_ratio(runs, ("dask-hpa", JUDGED_WINDOW), always, m) for m in ("job_s", "pod_s"))
+        job, pods = (_ratio(runs, DASK_HPA, always, m) for m in ("job_s", "pod_s"))
         misses += [f"job time is {job:.2f} of the operator's"] * (job > MOST_JOB_TIME)
         misses += [f"pod-seconds are {pods:.2f} of the operator's"] * (pods > MOST_POD_SECONDS)
     else:
