@@ -21,6 +21,7 @@ S = TypeVar("S", bound=Struct)
 
 PAGE = 250
 WATCH_SECONDS = 30  # Short, so that a dead connection is soon noticed.
+OUT_OF_DATE = 60.0  # A sound watch speaks, or ends and resumes, sooner than this.
 LONGEST_BACKOFF = 10.0
 OPTIONAL_RETRY = 15.0
 DEEPEST = 100  # Far below any field that we read.
@@ -74,6 +75,10 @@ class Watch(Generic[T]):
         }
         self._known: set[str] = set()
         self._version = ""
+
+    @property
+    def current(self) -> bool:
+        return self.heard_at is not None and clock.now() - self.heard_at <= OUT_OF_DATE
 
     async def run(self) -> None:
         backoff = 0.25

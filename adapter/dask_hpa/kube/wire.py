@@ -29,6 +29,10 @@ class Meta(_Camel):
     owner_references: list[Owner] = []
 
     @property
+    def created(self) -> float:
+        return self.creation_timestamp.timestamp() if self.creation_timestamp else 0.0
+
+    @property
     def controller(self) -> str:
         return next((owner.uid for owner in self.owner_references if owner.controller), "")
 
@@ -98,8 +102,13 @@ class Container(_Camel):
     env: list[Variable] = []
 
 
+class Gate(_Camel):
+    name: str = ""
+
+
 class PodSpec(_Camel):
     containers: list[Container] = []
+    scheduling_gates: list[Gate] = []
     node_name: str = ""
 
 

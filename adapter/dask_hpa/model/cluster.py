@@ -81,14 +81,15 @@ class Pod(Struct, frozen=True, gc=False):
     terminating: bool = False
     ip: str = ""
     worker_name: str = ""  # A literal DASK_WORKER_NAME.
-    unschedulable: str = ""  # The Kubernetes scheduler's message.
+    unschedulable: str = ""  # The Kubernetes scheduler's message. Empty while the pod is gated.
+    gates: tuple[str, ...] = ()  # Its scheduling gates, such as Kueue's. It waits in their queues.
     waiting: str = ""  # Why a container waits, such as ImagePullBackOff.
     cost: int | None = None
     our_cost: int | None = None
     protected: tuple[str, ...] = ()  # The protections that we set.
     others_protections: tuple[str, ...] = ()  # The protection keys that someone else set.
     crash: Crash | None = None
-    node: str = ""
+    node: str = ""  # Its node's name.
     node_leaving: bool = False
     other_ips: tuple[str, ...] = ()  # A dual-stack pod's further addresses.
     node_ordered: bool = False  # A node autoscaler has said that it is adding a node for it.
@@ -153,6 +154,9 @@ class Group(Struct, frozen=True):
     owners: tuple[tuple[str, str], ...] = ()  # Their kinds and names.
     lifetime: Lifetime | None = None
     drift: Problem | None = None  # What its platform declares, and its pods don't yet have.
+    created: float = 0.0
+    sees_nodes: bool = True  # False if the adapter can't watch nodes, so `node_leaving` is never set.
+    ignored: tuple[Problem, ...] = ()  # Bad settings that don't bear on the size. The group scales on.
 
     @property
     def target(self) -> str:

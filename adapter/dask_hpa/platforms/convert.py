@@ -40,6 +40,7 @@ def group(deployment: wire.Deployment) -> Group:
         namespace=meta.namespace,
         name=meta.name,
         uid=meta.uid,
+        created=meta.created,
         scheduler=meta.labels.get(names.SCHEDULER_LABEL, ""),
         replicas=deployment.spec.replicas,
         shape=shape,
@@ -95,10 +96,11 @@ def _crash(container: wire.ContainerStatus, now: float) -> Crash | None:
 def pod(source: wire.Pod) -> Pod:
     meta, status, notes = source.metadata, source.status, source.metadata.annotations
     ready, scheduled = status.condition("Ready"), status.condition("PodScheduled")
-    created = meta.creation_timestamp.timestamp() if meta.creation_timestamp else 0.0
+    # That reason outlasts the gates, until Kubernetes' scheduler first looks at the pod.
+    refusal = scheduled if scheduled and scheduled.reason != "SchedulingGated" else None
     ready_since = None
     if ready and ready.status == "True":
-        ready_since = ready.last_transition_time.timestamp() if ready.last_transition_time else created
+        ready_since = ready.last_transition_time.timestamp() if ready.last_transition_time else meta.created
     containers = (*status.init_container_statuses, *status.container_statuses)
     states = (container.state for container in containers)
     variables = (variable for container in source.spec.containers for variable in container.env)
@@ -106,7 +108,7 @@ def pod(source: wire.Pod) -> Pod:
     return Pod(
         name=meta.name,
         uid=meta.uid,
-        created=created,
+        created=meta.created,
         owner=sys.intern(meta.controller),
         phase=sys.intern(status.phase),
         scheduled=bool(source.spec.node_name),
@@ -117,7 +119,8 @@ def pod(source: wire.Pod) -> Pod:
         worker_name=next(
             (variable.value for variable in variables if variable.name == "DASK_WORKER_NAME"), ""
         ),
-        unschedulable=text.printable(scheduled.message) if scheduled and scheduled.status == "False" else "",
+        unschedulable=text.printable(refusal.message) if refusal and refusal.status == "False" else "",
+        gates=tuple(gate.name for gate in source.spec.scheduling_gates),
         waiting=next((state.waiting.reason for state in states if state.waiting), ""),
         cost=whole(notes.get(names.DELETION_COST)),
         our_cost=whole(notes.get(names.OUR_COST)),

@@ -66,6 +66,7 @@ def group(cluster: DaskCluster) -> Group | None:
         namespace=meta.namespace,
         name=PREFIX + meta.name,
         uid=meta.uid,
+        created=meta.created,
         scheduler=cluster.status.service,
         replicas=max(0, spec.replicas),
         shape=PodShape(1, _positive(spec.config.worker_threads), _positive(spec.config.worker_memory_limit)),

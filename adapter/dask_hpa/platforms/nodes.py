@@ -27,19 +27,22 @@ class Nodes(Platform):
     def __init__(self, config: Config, changed: Callable[[SchedulerKey], None]) -> None:
         super().__init__(config, changed)
         self._leaving: dict[str, str] = {}  # Names by UID.
+        self._watch: Watch[wire.Node] | None = None
 
     def watches(self, kube: Kube, namespace: str | None) -> list[Watch[Any]]:
         if namespace not in (None, *self.config.watch_namespaces[:1]):  # Once is enough.
             return []
-        return [Watch(kube, path("v1", "nodes"), wire.Node, self._put, self._drop, optional=True)]
+        self._watch = Watch(kube, path("v1", "nodes"), wire.Node, self._put, self._drop, optional=True)
+        return [self._watch]
 
     def amend(self, group: Group) -> Group:
-        if not self._leaving or not (group.settings.protect_busy or any(pod.protected for pod in group.pods)):
-            return group
+        if self._watch and self._watch.settled.is_set() and not self._watch.current:
+            group = replace(group, sees_nodes=False)
         leaving = set(self._leaving.values())
-        return replace(
-            group, pods=tuple(replace(pod, node_leaving=pod.node in leaving) for pod in group.pods)
-        )
+        if not leaving or leaving.isdisjoint(pod.node for pod in group.pods):
+            return group
+        pods = (replace(pod, node_leaving=True) if pod.node in leaving else pod for pod in group.pods)
+        return replace(group, pods=tuple(pods))
 
     def _put(self, node: wire.Node) -> None:
         meta = node.metadata

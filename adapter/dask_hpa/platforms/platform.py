@@ -3,13 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from dask_hpa import clock
 from dask_hpa.config import Config
 from dask_hpa.kube.client import Json, Kube
 from dask_hpa.kube.watch import Watch
 from dask_hpa.model.cluster import Group, Problem, SchedulerKey
-
-OUT_OF_DATE = 60.0  # A sound watch speaks, or ends and resumes, sooner than this.
 
 
 class Platform:
@@ -48,7 +45,7 @@ class Platform:
     def trouble(self, key: SchedulerKey) -> str:
         """Why what it knows of this scheduler's groups can't be trusted."""
         for watch in self.needed.get(key.namespace) or self.needed.get(None) or ():
-            if watch.heard_at is None or clock.now() - watch.heard_at > OUT_OF_DATE:
+            if not watch.current:
                 return f"the adapter can't watch {watch.path}: {watch.error}"
         return ""
 
