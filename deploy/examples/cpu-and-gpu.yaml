@@ -25,6 +25,8 @@ spec:
         - name: scheduler
           image: ghcr.io/dask/dask:latest
           args: [dask, scheduler, --host, 0.0.0.0, --preload, /opt/dask-hpa/probe.py]
+          env:
+            - {name: DASK_HPA_POD_UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
           readinessProbe:
             httpGet: {path: /health, port: 8787}
             timeoutSeconds: 30

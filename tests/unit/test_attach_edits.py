@@ -10,7 +10,7 @@ from dask_hpa import names
 from dask_hpa.attach.hook import told_grace
 from dask_hpa.attach.objects import pod_spec_of
 from dask_hpa.attach.restarts import work_on
-from dask_hpa.attach.scheduler import PRELOAD, PRELOAD_ARGV
+from dask_hpa.attach.scheduler import PRELOAD, PRELOAD_ARGV, UID_VARIABLE
 from dask_hpa.onboarding import Refusal, add_probe, attach_workers, detach_workers, has_probe, remove_probe
 from dask_hpa.workload import has_drain, read_settings, worker_container
 
@@ -219,7 +219,14 @@ def test_the_probe_joins_the_preload_variable(own, kept):
 def test_the_probe_joins_a_preload_flag_since_that_would_drop_the_variable(before, after):
     container = probed({"args": before})
     assert container["args"] == after
-    assert "env" not in container
+    assert container["env"] == [UID_VARIABLE]
+
+
+def test_a_probe_that_the_user_put_there_gets_only_the_pods_uid():
+    before = deployment({"args": ["dask-scheduler", FLAG]})
+    after = add_probe(before)
+    assert pod_spec_of(after)["containers"][0]["env"] == [UID_VARIABLE]
+    assert remove_probe(after) == before
 
 
 def test_a_probe_in_the_variable_does_not_count_beside_a_flag():

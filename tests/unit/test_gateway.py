@@ -213,7 +213,11 @@ def test_the_probe_is_added_to_a_copy_of_the_administrators_settings():
     extra = {"env": [{"name": "OWN", "value": "1"}]}
     config = KubeClusterConfig().to_dict() | {"scheduler_extra_container_config": extra}
     cluster_config.take_over(config)
-    assert [v["name"] for v in config["scheduler_extra_container_config"]["env"]] == ["OWN", "DASK_HPA_PROBE"]
+    assert [v["name"] for v in config["scheduler_extra_container_config"]["env"]] == [
+        "OWN",
+        "DASK_HPA_PROBE",
+        "DASK_HPA_POD_UID",
+    ]
     assert len(extra["env"]) == 1
 
 

@@ -21,7 +21,7 @@ from dask_hpa.attach.pace import Pace, Prefer, choose_pace, set_preference
 from dask_hpa.attach.plan import Phase, Plan
 from dask_hpa.attach.reach import obstacles
 from dask_hpa.attach.rollback import copy_of, count_edit, recovered
-from dask_hpa.attach.scheduler import add_probe, has_probe, preloads_may_be_hidden
+from dask_hpa.attach.scheduler import add_probe, has_probe, knows_uid, preloads_may_be_hidden
 from dask_hpa.attach.scripts import scripts_config_map
 from dask_hpa.attach.settings import Wanted, set_settings
 from dask_hpa.attach.views import Autoscaler, Via
@@ -215,6 +215,8 @@ def _plan_probe(
     owner = next(iter(objects.behind(service)), None)
     specs = [pod_spec_of(owner)] if owner else [pod["spec"] for pod in objects.running_behind(service)]
     if any(map(has_probe, specs)):
+        if wanted and owner and not knows_uid(specs[0]):
+            plan.update(Phase.SCHEDULER, owner, add_probe)
         return
     if not wanted:
         if specs and read_shape(pod_spec_of(deployment), annotations_of(deployment)).resources:

@@ -5,7 +5,7 @@ import shlex
 
 from dask_hpa import names
 from dask_hpa.attach.objects import append, entry
-from dask_hpa.attach.scheduler import PRELOAD, has_probe, preload_probe
+from dask_hpa.attach.scheduler import PRELOAD, has_probe, preload_probe, tell_uid
 from dask_hpa.attach.scripts import mounts_scripts, scripts_config_map, unmount_scripts
 from dask_hpa.workload.containers import containers_of
 from dask_hpa.workload.fields import Json
@@ -17,8 +17,9 @@ LOADER = f'import os; exec(compile(os.environ.get("{SOURCE}", ""), "{names.PROBE
 
 
 def inline_probe(pod_spec: Json) -> None:
-    """Edits the scheduler's pod spec in place. One that has the probe stays as it is."""
+    """Edits the scheduler's pod spec in place. One that has the probe keeps it."""
     if has_probe(pod_spec) and containers_of(pod_spec, "scheduler"):
+        tell_uid(pod_spec)
         return
     was_mounted = mounts_scripts(pod_spec)
     preload_probe(pod_spec)

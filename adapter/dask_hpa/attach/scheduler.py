@@ -18,17 +18,22 @@ from dask_hpa.workload.fields import Json, dig
 
 PRELOAD = "DASK_DISTRIBUTED__SCHEDULER__PRELOAD"
 PRELOAD_ARGV = f"{PRELOAD}_ARGV"
+# The adapter signs its advice with the pod's UID, and the probe checks it.
+POD_UID = "DASK_HPA_POD_UID"
+UID_VARIABLE = {"name": POD_UID, "valueFrom": {"fieldRef": {"fieldPath": "metadata.uid"}}}
 _FLAG = f"--preload={names.PROBE_PATH}"
 
 
 def add_probe(deployment: Json) -> Json:
-    """A copy of the scheduler's Deployment with the probe. One that has it already stays as it is."""
+    """A copy of the scheduler's Deployment with the probe. A second call changes nothing."""
     deployment = copy.deepcopy(deployment)
-    if has_probe(pod_spec_of(deployment)):
-        return deployment
-    record = read_record(deployment)
+    pod_spec, record = pod_spec_of(deployment), read_record(deployment)
     try:
-        record["probe"] = {"variables": preload_probe(pod_spec_of(deployment))}
+        if not has_probe(pod_spec):
+            record["probe"] = {"variables": preload_probe(pod_spec)}
+        elif not knows_uid(pod_spec):
+            tell_uid(pod_spec)
+            record["uid"] = True  # The probe itself may be the user's own.
     except Refusal as refusal:
         raise Refusal(f"deployment/{name_of(deployment)}: {refusal}") from None
     write_record(deployment, record)
@@ -39,11 +44,15 @@ def remove_probe(deployment: Json) -> Json:
     """Undo `add_probe`. A probe that the user put there stays."""
     deployment = copy.deepcopy(deployment)
     record, pod_spec = read_record(deployment), pod_spec_of(deployment)
-    if "probe" not in record:
-        return deployment
-    before = dig(record.pop("probe"), "variables")
-    write_record(deployment, record)
     container = _container(pod_spec)
+    probe, uid = record.pop("probe", None), record.pop("uid", None)
+    if probe is None and uid is None:
+        return deployment
+    write_record(deployment, record)
+    remove(container, "env", POD_UID)
+    if probe is None:
+        return deployment
+    before = dig(probe, "variables")
     for field in ("command", "args"):
         if container.get(field):
             words = [word for word in container[field] if word != _FLAG]
@@ -68,6 +77,15 @@ def has_probe(pod_spec: Json) -> bool:
     if _uses_flag(container):
         return names.PROBE_PATH in " ".join(argv(container))
     return names.PROBE_PATH in str((entry(container, "env", PRELOAD) or {}).get("value"))
+
+
+def knows_uid(pod_spec: Json) -> bool:
+    return entry(_container(pod_spec), "env", POD_UID) is not None
+
+
+def tell_uid(pod_spec: Json) -> None:
+    if not knows_uid(pod_spec):
+        append(_container(pod_spec), "env", copy.deepcopy(UID_VARIABLE))
 
 
 def preloads_may_be_hidden(pod_spec: Json) -> bool:
@@ -108,6 +126,7 @@ def preload_probe(pod_spec: Json) -> dict[str, str]:
         if lists and isinstance(lists[0], list):
             before[PRELOAD_ARGV] = arguments["value"]
             arguments["value"] = json.dumps([[], *lists] if _uses_flag(container) else [*lists, []])
+    tell_uid(pod_spec)
     return before
 
 

@@ -2,6 +2,7 @@
 
 from dask_hpa.attach.inline_probe import LOADER, SOURCE
 from dask_hpa.attach.objects import Refusal, append, section
+from dask_hpa.attach.scheduler import UID_VARIABLE
 from dask_hpa.standalone import scripts
 from dask_hpa.workload.fields import Json, dig
 
@@ -17,7 +18,8 @@ def take_over(config: Json) -> None:
     config["scheduler_cmd"] = [*config["scheduler_cmd"], f"--preload={LOADER}"]
     config["scheduler_extra_container_config"] = dict(config["scheduler_extra_container_config"])
     source = scripts()["probe.py"].replace("$", "$$")  # Kubernetes expands $.
-    append(section(config, "scheduler_extra_container_config"), "env", {"name": SOURCE, "value": source})
+    for variable in ({"name": SOURCE, "value": source}, UID_VARIABLE):
+        append(section(config, "scheduler_extra_container_config"), "env", variable)
     # After a rollback, Gateway's own backend would make the scheduler's huge count of pods, up to this limit.
     config[RECORD], config[_LIMIT] = {"version": VERSION, "max_workers": config[_LIMIT]}, 0
 
