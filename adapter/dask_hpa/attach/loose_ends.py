@@ -71,7 +71,8 @@ def _put_back(objects: NamespaceObjects, scheduler: str, probed: set[str]) -> Pl
     """It asks nobody whether the scheduler is busy, since one that just lost its probe is restarting."""
     plan = Plan(objects.namespace)
     for owner in _schedulers(objects, scheduler):
-        if name_of(owner) in probed and _has_groups(objects, scheduler, None):
+        lost = name_of(owner) in probed and not has_probe(pod_spec_of(owner))
+        if lost and _has_groups(objects, scheduler, None):
             plan.update(Phase.SCHEDULER, owner, add_probe)
     mounted = any(mounts_scripts(pod_spec_of(found)) for found in objects.every("Deployment"))
     if (mounted or plan.changes) and not objects.find("ConfigMap", names.SCRIPTS_CONFIG_MAP):
