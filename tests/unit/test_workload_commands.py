@@ -95,8 +95,8 @@ def test_annotations_override_the_template():
     assert read_shape(spec, {f"dask-hpa/{key}": value for key, value in annotations.items()}) == SHAPE
 
 
-@pytest.mark.parametrize("switch", ["--rmm-async", "--rmm-managed-memory", "--rmm-track-allocations"])
-def test_a_switch_of_dask_cuda_does_not_swallow_the_next_flag(switch):
+@pytest.mark.parametrize("switch", ["--rmm-async", "--shared-filesystem", "--not-invented-yet"])
+def test_a_switch_does_not_swallow_the_next_flag(switch):
     spec = pod(
         f"dask cuda worker {switch} --nthreads 3 --rmm-pool-size 1GB {switch} --resources GPU=1",
         limits={"nvidia.com/gpu": "1", "memory": "2Gi"},
@@ -230,3 +230,17 @@ def test_any_pod_gives_a_usable_shape_and_address(words, start, in_shell, resour
     assert all(number is None or number > 0 for number in (shape.processes, shape.threads, shape.memory))
     assert 0 < dashboard_address({"spec": {"ports": junk}}, {"spec": spec})[0] < 65536
     assert not has_drain(spec)
+
+
+STRANGERS = st.tuples(
+    st.from_regex(r"--x[a-z-]{0,8}", fullmatch=True), st.sampled_from(["", " 1", "=a", " -1"])
+)
+OURS = ["--nworkers 2", "--nthreads=3", "--memory-limit 4GiB", "--resources MEM=5", "tcp://s:8786"]
+
+
+@seed(1)
+@settings(max_examples=100, deadline=None, database=None)
+@given(st.lists(STRANGERS.map("".join), max_size=4).flatmap(lambda more: st.permutations(OURS + more)))
+def test_unknown_flags_change_nothing_wherever_they_stand(flags):
+    command = " ".join(["dask worker", *flags])
+    assert read_shape(pod(command), {}) == read_shape(script(command), {}) == SHAPE

@@ -3,7 +3,7 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from dask_hpa.model.cluster import Settings
-from dask_hpa.workload import InvalidSetting, read_settings, read_shape
+from dask_hpa.workload import InvalidSetting, read_settings, read_shape, sift
 from dask_hpa.workload.settings import KNOWN
 
 POD = {"containers": [{"name": "worker", "args": ["dask", "worker", "--resources", "OLD=1"]}]}
@@ -21,7 +21,7 @@ def read(key, value):
         ("memory", ["4GiB", "4Gi", "4 gib", " 4096Mi\n", "4294967296"], 4 * 2**30),
         ("memory", ["4 GB", "4G", "4gb", "4e9", "4000MB", "0.004TB"], 4 * 10**9),
         ("target-duration", ["90", "90s", "1.5m", "1m30s", "90 seconds", "1.5 min", "90000ms"], 90),
-        ("paused", ["true", "True", "yes", "ON", "1"], True),
+        ("paused", ["true", "True", "yes", "ON", "1", "\u201ctrue\u201d"], True),
         ("scale-to-zero", ["false", "No", "off", "0"], False),
         ("resources", ["GPU=1,MEM=2e9", "GPU=1 MEM=2e9", "GPU = 1, MEM = 2e9,"], {"GPU": 1, "MEM": 2e9}),
         ("resources", [""], {}),
@@ -73,7 +73,7 @@ def test_other_annotations_and_the_attach_record_are_no_settings():
 
 @seed(1)
 @settings(max_examples=300, deadline=None, database=None)
-@given(st.sampled_from(KNOWN), st.text() | st.text("0123456789.e-+ ,=GiBmsh"))
+@given(st.sampled_from(list(KNOWN)), st.text() | st.text("0123456789.e-+ ,=GiBmsh"))
 def test_any_text_is_read_or_refused_on_one_short_line(key, value):
     try:
         parsed, shape = read_settings({key: value}), read_shape(POD, {key: value})
@@ -83,3 +83,15 @@ def test_any_text_is_read_or_refused_on_one_short_line(key, value):
     else:
         assert parsed.target_duration > 0
         assert all(0 <= amount < float("inf") for amount in shape.resources.values())
+
+
+KEYS = st.sampled_from(list(KNOWN)) | st.text(max_size=8).map("dask-hpa/{}".format)
+
+
+@seed(1)
+@settings(max_examples=200, deadline=None, database=None)
+@given(st.dictionaries(KEYS, st.sampled_from(["1", "true", "cost", "4Gi", ""]) | st.text(), max_size=4))
+def test_every_annotation_is_used_or_reported(annotations):
+    usable, problem, ignored = sift(annotations)
+    read_settings(usable)
+    assert problem or len(usable) + len(ignored) == len(annotations)

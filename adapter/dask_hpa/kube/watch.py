@@ -69,7 +69,7 @@ class Watch(Generic[T]):
         self.heard_at: float | None = None
         self.error = "it has not been listed yet"
         self._kube, self._put, self._drop = kube, put, drop
-        self._decoder = msgspec.json.Decoder(kind)
+        self._kind = kind
         self._params = {
             key: value for key, value in (("labelSelector", selector), ("fieldSelector", fields)) if value
         }
@@ -144,7 +144,7 @@ class Watch(Generic[T]):
         if event.type == "ERROR":
             status = msgspec.json.decode(event.object, type=_Status)
             raise KubeError(status.message, status.code)
-        meta = msgspec.json.decode(event.object, type=Object).metadata
+        meta = decode(event.object, Object).metadata
         if event.type == "DELETED":
             self._known.discard(meta.uid)
             self._drop(meta.uid)
@@ -155,8 +155,8 @@ class Watch(Generic[T]):
 
     def _take(self, raw: Raw) -> str:
         try:
-            item = self._decoder.decode(raw)
-        except (msgspec.ValidationError, RecursionError) as error:  # Custom resources hold anything.
+            item = decode(raw, self._kind)
+        except msgspec.ValidationError as error:  # Custom resources hold anything.
             log.warning("skipped an object of %s that can't be read: %s", self.path, error)
             return ""
         self._known.add(item.metadata.uid)
@@ -177,12 +177,12 @@ class Watch(Generic[T]):
         self.heard_at, self.error = clock.now(), ""
 
 
-def decode(body: bytes, kind: type[S]) -> S:
+def decode(body: bytes | Raw, kind: type[S]) -> S:
     """The API server takes JSON that is nested more deeply than Python can even skip."""
     try:
         return msgspec.json.decode(body, type=kind)
     except RecursionError:
-        kept, start, depth = [], 0, 0
+        body, kept, start, depth = bytes(body), [], 0, 0
         for token in _TOKENS.finditer(body):
             if token[1] and (depth := depth + 1) == DEEPEST + 1:
                 kept.append(body[start : token.start()] + b"null")

@@ -1,16 +1,22 @@
 """From Kubernetes objects to the model."""
 
+import logging
 import re
 import sys
+from collections.abc import Mapping
+
+from msgspec.structs import replace
 
 from dask_hpa import clock, names, text
 from dask_hpa.kube import wire
-from dask_hpa.model.cluster import Crash, Group, Hpa, Pod, PodShape, Problem, Settings
-from dask_hpa.workload import InvalidSetting, has_drain, read_settings, read_shape
+from dask_hpa.model.cluster import Crash, Group, Hpa, Pod, Problem
+from dask_hpa.workload import has_drain, read_settings, read_shape, sift
 from dask_hpa.workload.containers import drains
-from dask_hpa.workload.fields import items
-from dask_hpa.workload.shape import read_lifetime
+from dask_hpa.workload.fields import Json, items
+from dask_hpa.workload.shape import STATED, read_lifetime
 from dask_hpa.workload.values import quantity
+
+log = logging.getLogger(__name__)
 
 SERVICE_NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?")
 DEFAULT_TOLERANCE = 0.1
@@ -18,48 +24,57 @@ DEFAULT_WINDOW = 300
 CRASHES_IN_A_LOOP, CRASH_NEWS = 2, 600.0
 CANNOT_START = ("CreateContainerConfigError", "CreateContainerError", "RunContainerError")
 
-_SHAPE_ANNOTATIONS = {
-    "processes": names.PROCESSES,
-    "threads": names.THREADS,
-    "memory": names.MEMORY,
-    "resources": names.RESOURCES,
-}
-
 
 def group(deployment: wire.Deployment) -> Group:
-    """The group without its pods and HPAs."""
+    """The group without its pods and HPAs. One that can't be read holds its size, and says why."""
     meta, template = deployment.metadata, deployment.spec.template
-    shape, settings, problem = PodShape(), Settings(), _misuse(deployment)
-    try:
-        settings = read_settings(meta.annotations)
-        shape = read_shape(template.spec, meta.annotations)
-    except InvalidSetting as error:
-        problem = problem or Problem(error.cause, error.cure)
     failure = deployment.status.condition("ReplicaFailure")
-    return Group(
+    plain = Group(
         namespace=meta.namespace,
         name=meta.name,
         uid=meta.uid,
         created=meta.created,
         scheduler=meta.labels.get(names.SCHEDULER_LABEL, ""),
         replicas=deployment.spec.replicas,
-        shape=shape,
-        stated=tuple(field for field, key in _SHAPE_ANNOTATIONS.items() if key in meta.annotations),
-        settings=settings,
         labels=meta.labels,
         version=meta.resource_version,
         status_replicas=deployment.status.replicas,
-        has_drain=has_drain(template.spec),
         grace=template.spec.get("terminationGracePeriodSeconds", 30),
-        problem=problem,
+        problem=_misuse(deployment),
         create_failure=text.printable(failure.message) if failure and failure.status == "True" else "",
         scaled_by=next((m.manager for m in meta.managed_fields if m.fields_v1.spec.replicas is not None), ""),
-        draining_containers=tuple(
-            str(c.get("name")) for c in items(template.spec.get("containers")) if drains(c)
-        ),
         owners=tuple((owner.kind, owner.name) for owner in meta.owner_references),
-        lifetime=read_lifetime(template.spec),
     )
+    return configured(plain, meta.annotations, template.spec)
+
+
+def configured(plain: Group, annotations: Mapping[str, str], pod_spec: Json | None = None) -> Group:
+    """Add what its users wrote. No error in that may hide the group."""
+    try:
+        usable, problem, ignored = sift(annotations)
+        read = replace(
+            plain, settings=read_settings(usable), problem=plain.problem or problem, ignored=ignored
+        )
+        if pod_spec is None:
+            return read
+        return replace(
+            read,
+            shape=read_shape(pod_spec, usable),
+            stated=tuple(field for field, key in STATED.items() if key in usable),
+            has_drain=has_drain(pod_spec),
+            draining_containers=tuple(
+                str(c.get("name")) for c in items(pod_spec.get("containers")) if drains(c)
+            ),
+            lifetime=read_lifetime(pod_spec),
+        )
+    except Exception as error:
+        log.exception("can't read the settings of %s", plain)
+        finding = (
+            f"the adapter failed to read its annotations or its command ({text.printable(repr(error), 80)})"
+        )
+        return replace(
+            plain, problem=Problem(finding, "undo the last change to them, and report this as a bug")
+        )
 
 
 def _misuse(deployment: wire.Deployment) -> Problem | None:

@@ -12,10 +12,9 @@ from dask_hpa.kube import wire
 from dask_hpa.kube.client import Kube, path
 from dask_hpa.kube.index import Index
 from dask_hpa.kube.watch import Watch
-from dask_hpa.model.cluster import Group, Pod, PodShape, Problem, SchedulerKey, Settings, Subject
+from dask_hpa.model.cluster import Group, Pod, PodShape, SchedulerKey, Subject
 from dask_hpa.platforms import convert
 from dask_hpa.platforms.platform import Platform
-from dask_hpa.workload import InvalidSetting, read_settings
 
 API = "gateway.dask.org/v1alpha1"
 CLUSTER_LABEL = "gateway.dask.org/cluster"
@@ -57,12 +56,7 @@ def group(cluster: DaskCluster) -> Group | None:
     stopped = cluster.status.phase != "Running" or not spec.active or meta.deletion_timestamp
     if stopped or spec.config.dask_hpa:
         return None
-    settings, problem = Settings(), None
-    try:
-        settings = read_settings(meta.annotations)
-    except InvalidSetting as error:
-        problem = Problem(error.cause, error.cure)
-    return Group(
+    plain = Group(
         namespace=meta.namespace,
         name=PREFIX + meta.name,
         uid=meta.uid,
@@ -70,13 +64,12 @@ def group(cluster: DaskCluster) -> Group | None:
         scheduler=cluster.status.service,
         replicas=max(0, spec.replicas),
         shape=PodShape(1, _positive(spec.config.worker_threads), _positive(spec.config.worker_memory_limit)),
-        settings=settings,
         labels=meta.labels,
         has_drain=True,  # Its scheduler retires a worker before the pod goes.
-        problem=problem,
         sized_by="Dask Gateway",
         subject=Subject(API, "DaskCluster", meta.name),
     )
+    return convert.configured(plain, meta.annotations)
 
 
 def _positive(value: object) -> int | None:

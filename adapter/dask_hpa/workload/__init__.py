@@ -2,7 +2,7 @@
 
 from dask_hpa.workload.containers import has_drain, worker_container
 from dask_hpa.workload.dashboard import dashboard_address
-from dask_hpa.workload.settings import InvalidSetting, read_settings
+from dask_hpa.workload.settings import InvalidSetting, read_settings, sift
 from dask_hpa.workload.shape import read_shape
 
 __all__ = [
@@ -11,5 +11,6 @@ __all__ = [
     "has_drain",
     "read_settings",
     "read_shape",
+    "sift",
     "worker_container",
 ]

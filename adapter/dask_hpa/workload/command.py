@@ -30,8 +30,10 @@ _ONLY_MENTION = frozenset(
     {"echo", "printf", "which", "type", "pip", "nc", "ping", "nslookup", "getent", "curl", "wget", "mkdir"}
 )
 _KEYWORDS = frozenset({"if", "then", "else", "elif", "while", "until", "do", "!", "{", "export"})
+# No flag is taken for another's value. These take no other word either, such as an address or `$FLAGS`.
 _SWITCHES = re.compile(
-    r"--(no-.*|dashboard|nanny|lifetime-restart|show|jupyter|rmm-(async|managed-memory|track-allocations)|(enable|disable)-.*)"
+    r"--((no|enable|disable)-.*|dashboard|nanny|lifetime-restart|show|jupyter|shared-filesystem"
+    r"|rmm-(async|managed-memory|track-allocations))"
 )
 _WORKER_FLAGS = re.compile(r"--(nthreads|nworkers|nprocs|memory-limit)(=|$)")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
@@ -140,15 +142,16 @@ def _parse(program: Program, words: list[str], variables: dict[str, str]) -> Inv
     # One unknown word is taken for the scheduler's address. Any other could hold flags.
     needs_address = program != "scheduler" and "DASK_SCHEDULER_ADDRESS" not in variables
     loose: list[str] = []
-    remaining = iter(words)
-    for word in remaining:
-        flag, equals, value = word.partition("=")
-        if not word.startswith("--"):
-            loose.append(word)
-        elif equals or _SWITCHES.fullmatch(flag):
+    awaiting = ""  # The flag that may take the next word.
+    for word in words:
+        if word.startswith("--"):
+            flag, equals, value = word.partition("=")
             options[flag] = value
+            awaiting = "" if equals or _SWITCHES.fullmatch(flag) else flag
+        elif awaiting:
+            options[awaiting], awaiting = word, ""
         else:
-            options[flag] = next(remaining, "")
+            loose.append(word)
     open_ended = UNKNOWN in loose and not (needs_address and len(loose) == 1)
     if loose == [UNKNOWN] and variables.get("DASK_SCHEDULER_ADDRESS") == UNKNOWN and program != "scheduler":
         open_ended = False

@@ -2,87 +2,17 @@
 
 import difflib
 import re
+import textwrap
 from collections.abc import Callable, Mapping
-from typing import TypeVar, cast, get_args
+from typing import Any, NamedTuple, TypeVar, cast, get_args
 
 from dask_hpa import names
-from dask_hpa.model.cluster import Preference, Settings
+from dask_hpa.model.cluster import Preference, Problem, Settings
 from dask_hpa.text import printable
 from dask_hpa.workload import values
 from dask_hpa.workload.timetable import read_schedule, read_warm_up
 
 T = TypeVar("T")
-
-KNOWN = (
-    names.THREADS,
-    names.PROCESSES,
-    names.MEMORY,
-    names.RESOURCES,
-    names.TARGET_DURATION,
-    names.PRIORITY,
-    names.SCALE_TO_ZERO,
-    names.PAUSED,
-    names.OBSERVE,
-    names.PROTECT_BUSY,
-    names.PREFER,
-    names.PRICE,
-    names.SCHEDULE,
-    names.WARM,
-)
-_MEANT_FOR_US = re.compile(r"dask[-_.]?hpa(\.[a-z]{1,10})?/", re.IGNORECASE)
-
-
-class InvalidSetting(ValueError):
-    """An annotation that can't be used."""
-
-    def __init__(self, key: str, value: object, cure: str) -> None:
-        self.cause, self.cure = f'annotation {printable(key, 80)} is "{printable(str(value), 60)}"', cure
-        super().__init__(f"{self.cause}: {cure}")
-
-
-def read_settings(annotations: Mapping[str, str]) -> Settings:
-    refuse_misspelt(annotations)
-    return Settings(
-        target_duration=annotation(annotations, names.TARGET_DURATION, _target) or Settings().target_duration,
-        priority=annotation(annotations, names.PRIORITY, values.integer),
-        scale_to_zero=bool(annotation(annotations, names.SCALE_TO_ZERO, values.truth)),
-        paused=bool(annotation(annotations, names.PAUSED, values.truth)),
-        observe=bool(annotation(annotations, names.OBSERVE, values.truth)),
-        protect_busy=bool(annotation(annotations, names.PROTECT_BUSY, values.truth)),
-        prefer=annotation(annotations, names.PREFER, _preference),
-        has_target=names.TARGET_DURATION in annotations,
-        price=annotation(annotations, names.PRICE, _price),
-        schedule=annotation(annotations, names.SCHEDULE, read_schedule) or (),
-        warm=annotation(annotations, names.WARM, read_warm_up),
-    )
-
-
-def annotation(annotations: Mapping[str, str], key: str, parse: Callable[[str], T]) -> T | None:
-    if key not in annotations:
-        return None
-    text = str(annotations[key])
-    if len(text) > values.MAX_LENGTH:
-        raise InvalidSetting(key, text, f"keep it under {values.MAX_LENGTH} characters")
-    try:
-        return parse(text.strip())
-    except ValueError as error:
-        raise InvalidSetting(key, text, str(error)) from None
-
-
-def refuse_misspelt(annotations: Mapping[str, str]) -> None:
-    """A misspelt `paused` that was ignored would leave someone sure that the brake is on."""
-    for key, value in annotations.items():
-        if key not in KNOWN and key != names.ATTACHED and _MEANT_FOR_US.match(key):
-            raise InvalidSetting(key, value, _cure_for_unknown(key))
-
-
-def _cure_for_unknown(key: str) -> str:
-    if key == names.SCHEDULER_LABEL:
-        return "that is a label; move it to the labels of the Deployment and of its pod template"
-    by_word = {known.partition("/")[2]: known for known in KNOWN}
-    for close in difflib.get_close_matches(key.partition("/")[2][:80].lower(), by_word, n=1):
-        return f"there is no such setting; rename it to {by_word[close]}"
-    return f"there is no such setting; remove it, or use one of {', '.join(by_word)}"
 
 
 def _target(text: str) -> float:
@@ -102,3 +32,114 @@ def _price(text: str) -> float:
     if not re.fullmatch(r"[0-9]{1,9}(\.[0-9]{0,9})?|\.[0-9]{1,9}", text):
         raise ValueError('write what one pod costs for an hour, with a point and no currency, such as "0.35"')
     return float(text)
+
+
+_PARSERS: dict[str, Callable[[str], Any]] = {
+    names.THREADS: values.positive_count,
+    names.PROCESSES: values.positive_count,
+    names.MEMORY: values.memory,
+    names.RESOURCES: values.resources,
+    names.TARGET_DURATION: _target,
+    names.PRIORITY: values.integer,
+    names.SCALE_TO_ZERO: values.truth,
+    names.PAUSED: values.truth,
+    names.OBSERVE: values.truth,
+    names.PROTECT_BUSY: values.truth,
+    names.PREFER: _preference,
+    names.PRICE: _price,
+    names.SCHEDULE: read_schedule,
+    names.WARM: read_warm_up,
+}
+KNOWN = tuple(_PARSERS)
+# Work gets the right pods without these, so a wrong one is only reported. Any other holds the size.
+_DISPENSABLE = (names.PRICE, names.PROTECT_BUSY, names.SCHEDULE, names.WARM)
+_MEANT_FOR_US = re.compile(r"dask[-_.]?hpa(\.[a-z]{1,10})?/", re.IGNORECASE)
+# What word processors and chat programs make of quotes, hyphens and spaces.
+_PLAIN = str.maketrans("\u201c\u201d\u201e\u2018\u2019\u2013\u2212\u00a0", '"""\'\'-- ', "\u200b\ufeff")
+
+
+class InvalidSetting(ValueError):
+    """An annotation that can't be used."""
+
+    def __init__(self, key: str, value: object, cure: str, *, holds: bool) -> None:
+        self.cause, self.cure = f'annotation {printable(key, 80)} is "{printable(str(value), 60)}"', cure
+        self.holds = holds
+        super().__init__(f"{self.cause}: {cure}")
+
+
+class Sifted(NamedTuple):
+    usable: dict[str, str]
+    problem: Problem | None  # A wrong setting that holds the size.
+    ignored: tuple[Problem, ...]
+
+
+def sift(annotations: Mapping[str, str]) -> Sifted:
+    """Set the wrong settings apart, so that the others still count."""
+    usable, problem, ignored = {}, None, []
+    for key, value in annotations.items():
+        try:
+            if parse_annotations({key: value}):
+                usable[key] = value
+        except InvalidSetting as error:
+            if error.holds:
+                problem = problem or Problem(error.cause, error.cure)
+            else:
+                ignored.append(Problem(error.cause, error.cure))
+    return Sifted(usable, problem, tuple(ignored[: len(KNOWN)]))
+
+
+def read_settings(annotations: Mapping[str, str]) -> Settings:
+    given = parse_annotations(annotations)
+    return Settings(
+        target_duration=given.get(names.TARGET_DURATION, Settings().target_duration),
+        priority=given.get(names.PRIORITY),
+        scale_to_zero=given.get(names.SCALE_TO_ZERO, False),
+        paused=given.get(names.PAUSED, False),
+        observe=given.get(names.OBSERVE, False),
+        protect_busy=given.get(names.PROTECT_BUSY, False),
+        prefer=given.get(names.PREFER),
+        has_target=names.TARGET_DURATION in given,
+        price=given.get(names.PRICE),
+        schedule=given.get(names.SCHEDULE, ()),
+        warm=given.get(names.WARM),
+    )
+
+
+def parse_annotations(annotations: Mapping[str, str]) -> dict[str, Any]:
+    """The value of each setting. Raises InvalidSetting for a wrong value or a misspelt key."""
+    refuse_misspelt(annotations)
+    return {key: annotation(annotations, key, _PARSERS[key]) for key in annotations if key in KNOWN}
+
+
+def annotation(annotations: Mapping[str, str], key: str, parse: Callable[[str], T]) -> T | None:
+    if key not in annotations:
+        return None
+    typed = str(annotations[key])
+    try:
+        if len(typed) > values.MAX_LENGTH:
+            raise ValueError(f"keep it under {values.MAX_LENGTH} characters")
+        text = textwrap.dedent(typed.translate(_PLAIN).expandtabs(2)).strip()
+        if len(text) > 1 and text[0] == text[-1] and text[0] in "\"'":  # A shell leaves curly quotes in.
+            text = text[1:-1]
+        return parse(text)
+    except ValueError as error:
+        raise InvalidSetting(key, typed, str(error), holds=key not in _DISPENSABLE) from None
+
+
+def refuse_misspelt(annotations: Mapping[str, str]) -> None:
+    for key, value in annotations.items():
+        if key not in KNOWN and key != names.ATTACHED and _MEANT_FOR_US.match(key):
+            raise _misspelt(key, str(value))
+
+
+def _misspelt(key: str, typed: str) -> InvalidSetting:
+    """A misspelt `paused` that was ignored would leave someone sure that the brake is on."""
+    if key == names.SCHEDULER_LABEL:
+        cure = "that is a label; move it to the labels of the Deployment and of its pod template"
+        return InvalidSetting(key, typed, cure, holds=False)
+    by_word = {known.partition("/")[2]: known for known in KNOWN}
+    for close in difflib.get_close_matches(key.partition("/")[2][:80].lower(), by_word, n=1):
+        cure = f"there is no such setting; rename it to {by_word[close]}"
+        return InvalidSetting(key, typed, cure, holds=by_word[close] not in _DISPENSABLE)
+    cure = f"there is no such setting; remove it, or use one of {', '.join(by_word)}"
+    return InvalidSetting(key, typed, cure, holds=values.is_switch(typed))  # Such as `freeze: "true"`.

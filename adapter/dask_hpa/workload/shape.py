@@ -13,27 +13,33 @@ from dask_hpa.workload.command import Invocation
 from dask_hpa.workload.containers import running, worker_container
 from dask_hpa.workload.expansion import UNKNOWN, Budget, TooLong, environment, limit
 from dask_hpa.workload.fields import Json, dig
-from dask_hpa.workload.settings import annotation, refuse_misspelt
+from dask_hpa.workload.settings import parse_annotations
 
+STATED = {  # The annotation that overrides each field of the shape.
+    "processes": names.PROCESSES,
+    "threads": names.THREADS,
+    "memory": names.MEMORY,
+    "resources": names.RESOURCES,
+}
 _ACCELERATOR_LIMIT = re.compile(r"gpu|nvidia\.com/|/tpu|/neuron|habana\.ai/", re.IGNORECASE)
 _ACCELERATOR_RESOURCE = re.compile(r"(?<![a-z])(v?gpu|tpu|cuda)", re.IGNORECASE)
 _RESOURCES_VARIABLE = "DASK_DISTRIBUTED__WORKER__RESOURCES"
 
 
 def read_shape(pod_spec: Json, annotations: Mapping[str, str]) -> PodShape:
-    refuse_misspelt(annotations)
+    stated = parse_annotations({key: text for key, text in annotations.items() if key in STATED.values()})
     container, worker, copies = _worker(pod_spec)
     cpu_limit = limit(container, "cpu")
     cores = math.ceil(cpu_limit) if cpu_limit and cpu_limit <= values.MAX_COUNT else None
 
     each = _processes(worker, container, cores)
-    processes = annotation(annotations, names.PROCESSES, values.positive_count)
+    processes = stated.get(names.PROCESSES)
     if processes is None and each and copies:
         processes = each * copies
     each = each or (processes if copies == 1 else None)
-    threads = annotation(annotations, names.THREADS, values.positive_count) or _threads(worker, cores, each)
-    memory = annotation(annotations, names.MEMORY, values.memory)
-    resources = annotation(annotations, names.RESOURCES, values.resources)
+    threads = stated.get(names.THREADS) or _threads(worker, cores, each)
+    memory = stated.get(names.MEMORY)
+    resources = stated.get(names.RESOURCES)
     if resources is None:
         resources = _resources(worker) or {}
     return PodShape(

@@ -24,8 +24,12 @@ _TRUTH = {
 }
 
 
+def is_switch(text: str) -> bool:
+    return text.lower() in _TRUTH
+
+
 def truth(text: str) -> bool:
-    if text.lower() not in _TRUTH:
+    if not is_switch(text):
         raise ValueError('write "true" or "false"')
     return _TRUTH[text.lower()]
 
