@@ -95,7 +95,8 @@ class Operator(Platform):
         ] + self._drift.watches(kube, namespace)
 
     def amend(self, group: Group) -> Group:
-        owner, rivals = dict(group.owners).get(GROUP), self._rivals[group.namespace].values()
+        owner = dict(group.owners).get(GROUP) or group.labels.get(names.WORKER_GROUP_LABEL)
+        rivals = self._rivals[group.namespace].values()
         if not owner and not rivals:
             return group
         group = replace(group, attached_as=f"daskworkergroup/{owner}" if owner else "")
@@ -114,7 +115,9 @@ class Operator(Platform):
             )
             if kind == AUTOSCALER or runs_workers:
                 rivals.append(Rival(str(kind), name, str(spec.get("cluster"))))
-        return _conflicts(dig(deployment, "metadata", "labels"), _owner(deployment), scheduler, rivals)
+        labels = dig(deployment, "metadata", "labels")
+        owner = _owner(deployment) or labels.get(names.WORKER_GROUP_LABEL)
+        return _conflicts(labels, owner, scheduler, rivals)
 
     def _put(self, source: _Object) -> None:
         meta, workers = source.metadata, source.spec.worker

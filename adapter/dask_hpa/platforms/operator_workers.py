@@ -84,9 +84,11 @@ def cluster_is_ahead(cluster: Json, group: Json, annotations: Json) -> bool:
 
 def drift(cluster: Json, group: Json, annotations: Json) -> Problem | None:
     """The one rule, for the adapter and `attach`."""
+    if TEMPLATE_DIGEST not in annotations:  # It is kept in Git, where the build notices.
+        return None
     if cluster_is_ahead(cluster, group, annotations):
         source = f"DaskCluster {_name(cluster)}"
-    elif annotations.get(TEMPLATE_DIGEST) not in (None, digest(pod_template(cluster, group))):
+    elif annotations[TEMPLATE_DIGEST] != digest(pod_template(cluster, group)):
         source = f"DaskWorkerGroup {_name(group)}"
     else:
         return None
