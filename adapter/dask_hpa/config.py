@@ -11,13 +11,14 @@ class Config:
     namespace: str = "dask-hpa"
     name: str = "dask-hpa"
     host: str | None = None  # Every address.
-    port: int = 8443  # TLS: the aggregated APIs.
-    http_port: int = 8080  # Plain: /healthz, /readyz, /metrics.
+    port: int = 8443  # TLS: the aggregated APIs, /metrics and the route for KEDA.
+    http_port: int = 8080  # Plain: /healthz and /readyz.
+    public_metrics: bool = False  # The plain port serves /metrics too.
     tls_dir: Path | None = None  # Holds tls.crt and tls.key; without it the adapter keeps its own CA.
     json_token_file: Path | None = None  # Turns on the JSON route for KEDA.
     watch_namespaces: tuple[str, ...] = ()  # Every namespace.
     hpa_period: float = 15.0
-    reaper: Literal["report", "delete"] = "report"
+    reaper: Literal["report", "delete"] = "delete"
     reaper_grace: float = 300.0
     gateway: Literal["off", "report", "reap"] = "off"
     allow_host_network: bool = False

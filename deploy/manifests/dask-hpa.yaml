@@ -143,6 +143,9 @@ rules:
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
   - apiGroups: [apiregistration.k8s.io]
     resources: [apiservices]
     resourceNames:
@@ -171,7 +174,7 @@ rules:
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list, watch, patch]
+    verbs: [list, watch, patch, delete]
   - apiGroups: [""]
     resources: [services]
     verbs: [get]
@@ -302,7 +305,6 @@ spec:
     app.kubernetes.io/instance: "dask-hpa"
   ports:
     - {name: https, port: 8443, targetPort: https}
-    - {name: http, port: 8080, targetPort: http}
 
 ---
 # Source: dask-hpa/templates/deployment.yaml
@@ -350,7 +352,7 @@ spec:
             - --port=10250
             - --http-port=8080
             - --hpa-period=15
-            - --reaper=report
+            - --reaper=delete
             - --reaper-grace=300
             - --gateway=off
             - --log-level=info
@@ -443,17 +445,6 @@ spec:
     namespace: "dask-hpa"
     port: 8443
 
----
-# Source: dask-hpa/templates/state.yaml
-apiVersion: coordination.k8s.io/v1
-kind: Lease
-metadata:
-  name: dask-hpa
-  namespace: "dask-hpa"
-  labels:
-    app.kubernetes.io/name: dask-hpa
-    app.kubernetes.io/instance: "dask-hpa"
-    app.kubernetes.io/version: "0.2.0"
 ---
 # Source: dask-hpa/templates/admission.yaml
 # RBAC can't limit a write to some fields or to labelled objects. These policies do, for the adapter alone.

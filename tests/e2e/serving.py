@@ -21,6 +21,7 @@ from dask_hpa.server.telemetry import Telemetry
 
 CHART = Path(__file__).parents[2] / "deploy/helm/dask-hpa"
 NAME = "dask-hpa"
+PORT = 8443  # The Service's. Each sandbox has a loopback address of its own.
 ACCOUNT = f"system:serviceaccount:{NAME}:{NAME}"
 CUSTOM = "/apis/custom.metrics.k8s.io/v1beta2"
 EXTERNAL = "/apis/external.metrics.k8s.io/v1beta1"

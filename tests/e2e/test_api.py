@@ -12,7 +12,7 @@ from dask_hpa.sandbox.cluster import Sandbox
 from dask_hpa.sandbox.pki import Authority
 from dask_hpa.sandbox.rest import ApiError
 from dask_hpa.sandbox.waiting import SandboxError, wait_for
-from dask_hpa.server.api import certificates, pki, review
+from dask_hpa.server.api import certificates, pki, review, scrapers
 from dask_hpa.server.api.frontproxy import CONFIG_MAP
 from dask_hpa.server.api.review import Access, Reviewer, User
 from tests.e2e import serving
@@ -27,10 +27,9 @@ ADMIN = [("X-Remote-User", "admin"), ("X-Remote-Group", "system:masters")]
 def replica():
     with pytest.MonkeyPatch.context() as patch, Sandbox(hpa_period=1) as sandbox:
         patch.setattr(certificates, "OVERLAP", 4.0)
-        port = sandbox.addresses.free_port()
-        serving.helm_install(sandbox, port=port, apis={"external": True, "status": True})
+        serving.helm_install(sandbox, apis={"external": True, "status": True})
         serving.route_to_this_machine(sandbox)
-        with Replica(sandbox, port=port) as replica:
+        with Replica(sandbox, port=serving.PORT) as replica:
             for namespace, gpu in (("a", 2), ("b", 3)):
                 sandbox.create_namespace(namespace)
                 replica.store.put(decision(namespace, "cpu", 30))
@@ -193,12 +192,44 @@ def test_health_readiness_and_metrics(sandbox, proxy):
         assert starting.plain("/readyz")[0] == starting.plain("/healthz")[0] == 200
         starting.alive = False
         assert starting.plain("/healthz")[0] == 503
-        assert 'dask_hpa_api_requests_total{api="custom",code="503"} 1.0' in starting.plain("/metrics")[1]
+        assert (
+            'dask_hpa_api_requests_total{api="custom",code="503"} 1.0'
+            in starting.secure("/metrics", bearer(sandbox.control_plane.token))[1]
+        )
     assert starting.unready() == {"not listening"}
 
 
-def test_head_of_the_metrics_has_no_body(replica):
-    with socket.create_connection((replica.config.host, replica.config.http_port)) as connection:
+def bearer(token):
+    return [("Authorization", f"Bearer {token}")]
+
+
+def test_the_metrics_need_tls_and_a_token_with_the_right(replica, sandbox, monkeypatch):
+    monkeypatch.setattr(scrapers, "LIFETIME", 0)
+    monkeypatch.setattr(scrapers, "REVIEW_WITHIN", 30)
+    sandbox.kubectl("create", "serviceaccount", "reader", "-n", "a")
+    right = ("--clusterrole=system:monitoring", "--serviceaccount=a:reader")
+    sandbox.kubectl("create", "clusterrolebinding", "reader", *right)
+    reader, any_pod = (
+        bearer(sandbox.kubectl("create", "token", n, "-n", "a")) for n in ("reader", "default")
+    )
+
+    assert 'group="gpu"' in replica.secure("/metrics", reader)[1]
+    assert replica.secure("/metrics", any_pod)[0] == 403
+    assert {replica.secure("/metrics", headers)[0] for headers in ([], bearer("wrong"), bearer("é"))} == {401}
+    assert replica.plain("/metrics", reader)[0] == 404
+
+    with monkeypatch.context() as outage:
+        outage.setattr(scrapers, "TOKEN_REVIEWS", "/apis/absent")
+        assert [replica.secure("/metrics", token)[0] for token in (reader, any_pod)] == [200, 503]
+    sandbox.delete("serviceaccount", "reader", "a")
+    wait_for(lambda: replica.secure("/metrics", reader)[0] == 401, "the token to be refused", every=1)
+
+
+def test_public_metrics_need_no_token_and_their_head_has_no_body(sandbox):
+    with (
+        Replica(sandbox, public_metrics=True) as public,
+        socket.create_connection((public.config.host, public.config.http_port)) as connection,
+    ):
         connection.sendall(b"HEAD /metrics HTTP/1.0\r\n\r\n")
         head, _, body = connection.makefile("rb").read().partition(b"\r\n\r\n")
     assert head.startswith(b"HTTP/1.0 200") and not body
@@ -218,24 +249,22 @@ def test_a_taken_port_is_named(sandbox):
 
 
 def test_keda_is_fed_behind_a_token_that_can_rotate(replica, tmp_path):
-    def bearer(token):
-        return [("Authorization", f"Bearer {token}")]
-
     path, file = "/keda/v1/namespaces/a/groups/gpu", tmp_path / "token"
-    assert replica.plain(path, bearer("one"))[0] == 404
+    assert replica.secure(path, bearer("one"))[0] == 404
     file.write_text("one\n")
     replica.store.put(decision("a", "down", None, "the scheduler is silent"))
     with Replica(replica.sandbox, replica.store, json_token_file=file) as keda:
-        for get in (keda.plain, keda.secure):
-            assert get(path, bearer("one")) == (200, {"value": 2})
-            assert {get(path, headers)[0] for headers in ([], bearer(""), bearer("on"), bearer("é"))} == {401}
-            assert {get(path.replace("gpu", name), bearer("one"))[0] for name in ("down", "absent")} == {503}
-        assert keda.secure(GPU, bearer("one"))[0] == 401
+        get = keda.secure
+        assert get(path, bearer("one")) == (200, {"value": 2})
+        assert {get(path, headers)[0] for headers in ([], bearer(""), bearer("on"), bearer("é"))} == {401}
+        assert {get(path.replace("gpu", name), bearer("one"))[0] for name in ("down", "absent")} == {503}
+        assert get(GPU, bearer("one"))[0] == 401
+        assert keda.plain(path, bearer("one"))[0] == 404
         file.write_text("two")
-        wait_for(lambda: keda.plain(path, bearer("two"))[0] == 200, "the new token")
-        assert keda.plain(path, bearer("one"))[0] == 401
+        wait_for(lambda: get(path, bearer("two"))[0] == 200, "the new token")
+        assert get(path, bearer("one"))[0] == 401
         file.write_text("")
-        wait_for(lambda: keda.plain(path, bearer(""))[0] == 503, "the route to close")
+        wait_for(lambda: get(path, bearer(""))[0] == 503, "the route to close")
 
 
 def test_the_front_proxys_ca_rotates_with_no_restart(replica, sandbox, proxy, tmp_path):
@@ -281,8 +310,8 @@ def test_two_replicas_rotate_the_certificate_and_no_request_fails(replica, sandb
     old = secret(sandbox)
     with Replica(sandbox) as second:
         # The present certificate becomes due, and its successor does not.
-        monkeypatch.setattr(certificates, "LIFETIME", timedelta(days=1000))
-        monkeypatch.setattr(certificates, "RENEW_BEFORE", timedelta(days=400))
+        monkeypatch.setattr(certificates, "LIFETIME", timedelta(days=20000))
+        monkeypatch.setattr(certificates, "RENEW_BEFORE", timedelta(days=4000))
         sandbox.patch("secret", f"{NAME}-tls", NAME, {"metadata": {"annotations": {"look": "again"}}})
         new = wait_for(rotated, "the rotation", every=0.05)
         assert set(new) == {"ca.crt", "tls.crt", "tls.key"}

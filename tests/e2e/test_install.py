@@ -11,7 +11,6 @@ from dask_hpa.sandbox.cluster import Sandbox
 from dask_hpa.sandbox.rest import ApiError, Rest
 from dask_hpa.sandbox.waiting import SandboxError, wait_for
 from tests.e2e import serving
-from tests.e2e.released import Release
 from tests.e2e.serving import CUSTOM, EXTERNAL, NAME, STATUS, Replica, decision
 
 OURS = {names.SCHEDULER_LABEL: "scheduler"}
@@ -25,11 +24,6 @@ def sandbox():
         sandbox.kubectl("apply", "-f", serving.CHART.parents[1] / "manifests/namespace.yaml")
         sandbox.create_namespace("team")
         yield sandbox
-
-
-@pytest.fixture(scope="module")
-def port(sandbox):
-    return sandbox.addresses.free_port()
 
 
 def as_adapter(sandbox):
@@ -55,11 +49,11 @@ def create_pod(sandbox, name, labels):
     return sandbox.rest.url("pods", "team", name)
 
 
-def test_discovery_is_whole_with_no_dask_and_an_upgrade_keeps_the_state(sandbox, port):
-    values = {"port": port, "apis": {"external": True, "status": True}}
+def test_discovery_is_whole_with_no_dask_and_an_upgrade_keeps_the_state(sandbox):
+    values = {"apis": {"external": True, "status": True}}
     serving.helm_install(sandbox, **values)
     serving.route_to_this_machine(sandbox)
-    with Replica(sandbox, port=port) as first:
+    with Replica(sandbox, port=serving.PORT) as first:
         serving.wait_until_available(sandbox)
         for root in (CUSTOM, EXTERNAL, STATUS):
             resources = sandbox.rest.call("GET", root)["resources"]
@@ -67,7 +61,7 @@ def test_discovery_is_whole_with_no_dask_and_an_upgrade_keeps_the_state(sandbox,
             assert all(resource["verbs"] == ["get"] and "singularName" in resource for resource in resources)
         first.store.put(decision("team", "cpu", None, "the scheduler is down"))
 
-    with Replica(sandbox, first.store, port=port):
+    with Replica(sandbox, first.store, port=serving.PORT):
         serving.wait_until_available(sandbox)
         wait_for(lambda: "Stale" not in json.dumps(discovery(sandbox)), "aggregated discovery")
         assert "dask_desired_workers" in sandbox.kubectl("api-resources")
@@ -103,8 +97,8 @@ def ca_bundle_writes(api_service):
     return [entry for entry in api_service["metadata"]["managedFields"] if "f:caBundle" in str(entry)]
 
 
-def test_the_default_rights_and_the_admission_policy_confine_the_adapter(sandbox, port):
-    serving.helm_install(sandbox, port=port)
+def test_the_default_rights_and_the_admission_policy_confine_the_adapter(sandbox):
+    serving.helm_install(sandbox)
     refusal, url = as_adapter(sandbox), sandbox.rest.url
     worker, stranger = create_pod(sandbox, "worker", OURS), create_pod(sandbox, "stranger", {})
     marks = {names.DELETION_COST: "-100", names.OUR_COST: "-100", names.PROTECTED: None, **names.PROTECTIONS}
@@ -112,7 +106,8 @@ def test_the_default_rights_and_the_admission_policy_confine_the_adapter(sandbox
 
     wait_for(lambda: "only pods with the label" in refusal("PATCH", stranger, mark), "the policy")
     assert "only pods with the label" in refusal("PATCH", stranger, {"metadata": {"labels": OURS}})
-    assert refusal("PATCH", worker, mark) == ""
+    assert refusal("PATCH", worker, mark) == refusal("DELETE", worker) == ""
+    assert "only pods with the label" in refusal("DELETE", stranger)
     owner = {"apiVersion": "v1", "kind": "ConfigMap", "name": "gone", "uid": "1"}
     for patch in (
         {"metadata": {"annotations": {"theirs": "changed"}}},
@@ -136,7 +131,6 @@ def test_the_default_rights_and_the_admission_policy_confine_the_adapter(sandbox
     assert refusal("PATCH", f"{deployment}/scale", {"spec": {"replicas": 3}}) == ""
     for call in (
         ("PATCH", deployment, {"spec": {"replicas": 3}}),
-        ("DELETE", worker),
         ("POST", url("pods", "team"), {}),
         ("GET", url("secrets", NAME)),
         ("GET", url("secrets", NAME, f"sh.helm.release.v1.{NAME}.v1")),
@@ -150,8 +144,8 @@ def test_the_default_rights_and_the_admission_policy_confine_the_adapter(sandbox
         assert f'User "{serving.ACCOUNT}" cannot' in refusal(*call), call
 
 
-def test_listed_namespaces_and_reaping_narrow_and_widen_the_rights(sandbox, port):
-    serving.helm_install(sandbox, port=port, watchNamespaces=["team"], gateway="reap")
+def test_listed_namespaces_and_reaping_narrow_and_widen_the_rights(sandbox):
+    serving.helm_install(sandbox, watchNamespaces=["team"], gateway="reap")
     refusal, url = as_adapter(sandbox), sandbox.rest.url
     gateway = create_pod(sandbox, "gateway-worker", GATEWAY)
     scheduler = create_pod(
@@ -170,8 +164,8 @@ def test_listed_namespaces_and_reaping_narrow_and_widen_the_rights(sandbox, port
         assert "403" in refusal("GET", url(resource))
 
 
-def test_an_api_that_belongs_to_another_adapter_is_left_alone(sandbox, port):
-    serving.helm_install(sandbox, port=port)
+def test_an_api_that_belongs_to_another_adapter_is_left_alone(sandbox):
+    serving.helm_install(sandbox)
     spec = {
         "group": names.EXTERNAL_API,
         "version": "v1beta1",
@@ -186,7 +180,7 @@ def test_an_api_that_belongs_to_another_adapter_is_left_alone(sandbox, port):
     with pytest.raises(
         SandboxError, match=r"belongs to the Service keda/keda-metrics.*Set apis\.external=false"
     ):
-        serving.helm_install(sandbox, port=port, apis={"external": True})
+        serving.helm_install(sandbox, apis={"external": True})
 
     # With every right to do so, the adapter still does not write its CA there.
     admin = sandbox.kubectl(
@@ -198,8 +192,8 @@ def test_an_api_that_belongs_to_another_adapter_is_left_alone(sandbox, port):
         "-o",
         "name",
     )
-    serving.helm_install(sandbox, port=port, admissionPolicy=False, apis={"custom": False, "status": True})
-    with Replica(sandbox, port=port):
+    serving.helm_install(sandbox, admissionPolicy=False, apis={"custom": False, "status": True})
+    with Replica(sandbox, port=serving.PORT):
         # Ours comes after theirs in the adapter's round.
         wait_for(lambda: sandbox.get("apiservice", "v1.status.dask-hpa.io")["spec"].get("caBundle"), "our CA")
     assert sandbox.get("apiservice", EXTERNAL_SERVICE)["spec"] == spec
@@ -207,36 +201,17 @@ def test_an_api_that_belongs_to_another_adapter_is_left_alone(sandbox, port):
     sandbox.delete("apiservice", EXTERNAL_SERVICE)
 
 
-def test_uninstalling_leaves_nothing_behind(sandbox, port):
+def test_uninstalling_leaves_nothing_behind(sandbox):
     def left():
         kinds = "apiservices,clusterroles,rolebindings,validatingadmissionpolicies,secrets,leases,cm"
         return [name for name in sandbox.kubectl("get", kinds, "-A", "-o", "name").split() if NAME in name]
 
-    serving.helm_install(
-        sandbox, port=port, apis={"external": True, "status": True}, networkPolicy={"enabled": True}
-    )
+    serving.helm_install(sandbox, apis={"external": True, "status": True}, networkPolicy={"enabled": True})
     assert len(serving.our_api_services(sandbox)) == 4
     assert left()
     sandbox.helm("uninstall", NAME, "-n", NAME)
     assert serving.our_api_services(sandbox) == []
     assert left() == []
-
-
-@pytest.mark.parametrize("reuse", ["--reset-then-reuse-values", "--reuse-values"])
-def test_a_new_install_listens_on_10250_and_an_upgrade_keeps_the_port(sandbox, tmp_path, reuse):
-    def port_after(verb, chart, *flags):
-        sandbox.helm(verb, NAME, chart, "-n", NAME, *flags)
-        [container] = sandbox.get("deployment", NAME, NAME)["spec"]["template"]["spec"]["containers"]
-        port = container["ports"][0]["containerPort"]
-        assert f"--port={port}" in container["args"]
-        assert {each["spec"]["service"]["port"] for each in serving.our_api_services(sandbox)} == {8443}
-        return port
-
-    for chart, port in ((serving.CHART, 10250), (Release(tmp_path).chart, 8443)):
-        sandbox.helm("uninstall", NAME, "-n", NAME, "--ignore-not-found")
-        assert port_after("install", chart, "--set=nodeSelector.no=node") == port
-        assert port_after("upgrade", serving.CHART, reuse) == port
-        assert sandbox.find("configmap", f"{NAME}-state-0", NAME)
 
 
 def test_the_plain_manifests_show_no_drift_once_the_adapter_has_written(sandbox):

@@ -1,5 +1,6 @@
 """Every query that we ship, on a real Prometheus that scrapes two replicas during a job."""
 
+import base64
 import http.client
 import json
 import re
@@ -123,12 +124,25 @@ def two_replicas(adapter):
 @pytest.fixture
 def prometheus(sandbox, two_replicas, namespace, tmp_path):
     """It scrapes as the operator would for the chart's ServiceMonitor."""
+
+    def secret(reference):
+        data = sandbox.get("secret", reference["name"], "dask-hpa").get("data", {})
+        return base64.b64decode(data.get(reference["key"], "")).decode()
+
     only = ["--set=serviceMonitor.enabled=true", "--show-only=templates/servicemonitor.yaml"]
-    (endpoint,) = yaml.safe_load(sandbox.helm("template", "dask-hpa", chart(), *only))["spec"]["endpoints"]
-    targets = [f"{replica.host}:{replica.http_port}" for replica in two_replicas]
+    objects = list(yaml.safe_load_all(sandbox.helm("template", "dask-hpa", chart(), "-n", "dask-hpa", *only)))
+    sandbox.apply(each for each in objects if each["kind"] != "ServiceMonitor")
+    (endpoint,) = next(each for each in objects if each["kind"] == "ServiceMonitor")["spec"]["endpoints"]
+    token = wait_for(lambda: secret(endpoint["authorization"]["credentials"]), "the scraper's token")
+    tls = endpoint["tlsConfig"]
+    (tmp_path / "ca.crt").write_text(secret(tls["ca"]["secret"]))
+    targets = [f"{replica.host}:{replica.port}" for replica in two_replicas]
     job = {
         "job_name": "dask-hpa",
         "scrape_interval": "1s",
+        "scheme": endpoint["scheme"],
+        "authorization": {"credentials": token},
+        "tls_config": {"ca_file": str(tmp_path / "ca.crt"), "server_name": tls["serverName"]},
         "metrics_path": endpoint["path"],
         "honor_labels": endpoint["honorLabels"],
         "static_configs": [{"targets": targets, "labels": {"namespace": "dask-hpa"}}],
@@ -204,7 +218,7 @@ def check_group_panels(prometheus):
 
 
 def check_adapter_panels(prometheus, replicas):
-    each = [f"{replica.host}:{replica.http_port}" for replica in replicas]
+    each = [f"{replica.host}:{replica.port}" for replica in replicas]
     expected = {
         "Replicas": {"": 2},
         "Leaders": {"": 1},

@@ -24,6 +24,10 @@ def reason(name, fault="true", values="1x90"):
     return series("reason", GROUP | {"reason": name, "fault": fault}, values)
 
 
+def floor(name, pods):
+    return series("floor_pods", GROUP | {"floor": name}, f"{pods}x90")
+
+
 def calls(code, per_minute):
     return series("kube_requests_total", ADAPTER | {"code": code}, f"0+{per_minute}x90")
 
@@ -93,10 +97,11 @@ CASES = {
     ),
     "DaskHpaIdlePods": (
         60,
-        pods(3, 1, "0x90"),
+        pods(3, 1, "0x90") + floor("schedule", 2) + floor("data", 3),
         GROUP | {"severity": "info"},
         "team/cpu has been idle above its minimum for an hour.",
-        [pods(1, 1, "0x90"), pods(3, 1, "0x30 1 0x60")],
+        [pods(1, 1, "0x90"), pods(3, 1, "0x30 1 0x60")]
+        + [pods(3, 1, "0x90") + floor(name, 3) for name in ("schedule", "warm_up", "requested", "waiting")],
     ),
 }
 
@@ -141,18 +146,31 @@ def test_every_alert_has_a_case_a_runbook_entry_and_a_row_in_the_reference(spec)
         assert f"| `{rule['alert']}` | {rule['labels']['severity']} | {rule['for']} |" in reference
 
 
-def test_the_service_monitor_finds_the_plain_port_and_keeps_the_groups_namespaces(objects):
+def test_the_service_monitor_finds_the_tls_port_and_keeps_the_groups_namespaces(objects):
     (monitor,), (service,) = of_kind(objects, "ServiceMonitor"), of_kind(objects, "Service")
     (endpoint,) = monitor["spec"]["endpoints"]
     assert monitor["spec"]["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
-    assert {port["name"]: port["targetPort"] for port in service["spec"]["ports"]}[endpoint["port"]] == "http"
+    assert {port["name"]: port["targetPort"] for port in service["spec"]["ports"]}[
+        endpoint["port"]
+    ] == "https"
     assert endpoint["honorLabels"] is True
     for selected in (monitor, *of_kind(objects, "PrometheusRule")):
         assert selected["metadata"]["labels"]["release"] == "prometheus"
 
 
+@pytest.mark.parametrize("tls", [{}, {"certManager": True}, {"existingSecret": "mine", "caBundle": "PEM"}])
+def test_the_service_monitor_verifies_the_adapter_with_a_secret_that_the_chart_provides(tls):
+    objects = render(serviceMonitor=ON, tls=tls)
+    (endpoint,) = of_kind(objects, "ServiceMonitor")[0]["spec"]["endpoints"]
+    keys = {each["metadata"]["name"]: each.get("data", ["ca.crt"]) for each in of_kind(objects, "Secret")}
+    keys |= {each["spec"]["secretName"]: ["ca.crt"] for each in of_kind(objects, "Certificate")}
+    authority = endpoint["tlsConfig"]["ca"]["secret"]
+    assert authority["key"] in keys[authority["name"]]
+
+
 def test_a_network_policy_that_would_shut_prometheus_out_is_refused():
+    closed = {"enabled": True, "apiFrom": [{"ipBlock": {"cidr": "10.0.0.0/28"}}]}
     with pytest.raises(ValueError, match=r"networkPolicy\.httpFrom"):
-        render(serviceMonitor=ON, networkPolicy={"enabled": True})
-    opened = {"enabled": True, "httpFrom": [{"namespaceSelector": {}}]}
+        render(serviceMonitor=ON, networkPolicy=closed)
+    opened = closed | {"httpFrom": [{"namespaceSelector": {}}]}
     assert of_kind(render(serviceMonitor=ON, networkPolicy=opened), "ServiceMonitor")

@@ -29,8 +29,8 @@ def template(*flags, **values):
     return done.stdout
 
 
-def render(**values):
-    return [document for document in yaml.safe_load_all(template(**values)) if document]
+def render(*flags, **values):
+    return [document for document in yaml.safe_load_all(template(*flags, **values)) if document]
 
 
 def of_kind(objects, kind):
@@ -58,7 +58,7 @@ def test_nothing_rendered_changes_or_claims_what_the_adapter_writes():
     for api_service in of_kind(objects, "APIService"):
         assert not {"caBundle", "insecureSkipTLSVerify"} & set(api_service["spec"])
     assert not {"data", "stringData"} & set(of_kind(objects, "Secret")[0])
-    assert "spec" not in of_kind(objects, "Lease")[0]
+    assert not of_kind(objects, "Lease"), "Argo CD would warn of it for good"
 
 
 def test_host_networking_and_the_port_can_be_set():
@@ -67,17 +67,25 @@ def test_host_networking_and_the_port_can_be_set():
     assert (spec["hostNetwork"], spec["dnsPolicy"]) == (True, "ClusterFirstWithHostNet")
     assert [port["containerPort"] for port in spec["containers"][0]["ports"]] == [10251, 10252]
     assert {"--port=10251", "--http-port=10252"} <= set(spec["containers"][0]["args"])
-    assert of_kind(objects, "Service")[0]["spec"]["ports"][0]["port"] == 10251
-    assert {each["spec"]["service"]["port"] for each in of_kind(objects, "APIService")} == {10251}
+    assert of_kind(objects, "Service")[0]["spec"]["ports"][0]["port"] == 8443
+    assert {each["spec"]["service"]["port"] for each in of_kind(objects, "APIService")} == {8443}
 
 
-@pytest.mark.parametrize(("values", "port"), [({}, 10250), ({"hostNetwork": True}, 8443)])
-def test_a_new_install_listens_where_a_private_gke_control_plane_can_reach(values, port):
-    objects = render(**values)
+@pytest.mark.parametrize(
+    ("flag", "port"),
+    [
+        ("--kube-version=v1.33.1-gke.1", 10250),
+        ("--set=hostNetwork=true", 8443),
+        ("--kube-version=v1.33.1-eks-1552ad0", 10251),
+        ("--api-versions=vpcresources.k8s.aws/v1beta1", 10251),
+    ],
+)
+def test_the_port_is_open_on_private_gke_and_is_never_a_shared_kubelets(flag, port):
+    objects = render(flag)
     [container], [service] = pod(objects)["containers"], of_kind(objects, "Service")
     assert f"--port={port}" in container["args"]
     assert {"name": "https", "containerPort": port} in container["ports"]
-    assert {"name": "https", "port": 8443, "targetPort": "https"} in service["spec"]["ports"]
+    assert service["spec"]["ports"] == [{"name": "https", "port": 8443, "targetPort": "https"}]
     assert {each["spec"]["service"]["port"] for each in of_kind(objects, "APIService")} == {8443}
 
 
@@ -116,6 +124,7 @@ def test_every_setting_reaches_the_command():
         gateway="reap",
         allowHostNetwork=True,
         dialService=True,
+        publicMetrics=True,
         port=9443,
         httpPort=9080,
         logLevel="debug",
@@ -132,11 +141,21 @@ def test_every_setting_reaches_the_command():
 
 
 @pytest.mark.parametrize(
-    ("values", "deletes"), [({}, False), ({"reaper": "delete"}, True), ({"gateway": "reap"}, True)]
+    ("values", "deletes"),
+    [({}, True), ({"reaper": "report"}, False), ({"reaper": "report", "gateway": "reap"}, True)],
 )
-def test_pods_may_be_deleted_only_when_asked(values, deletes):
+def test_pods_may_be_deleted_only_where_they_are_reaped(values, deletes):
     [rule] = rules(render(**values), "pods")
     assert ("delete" in rule["verbs"]) == deletes
+
+
+def test_the_chart_and_the_command_have_the_same_defaults():
+    given = serve.make_context("serve", pod(render())["containers"][0]["args"][1:]).params
+    assert (
+        (given["reaper"], given["public_metrics"])
+        == (Config.reaper, Config.public_metrics)
+        == ("delete", False)
+    )
 
 
 @pytest.mark.parametrize("tls", [{"certManager": True}, {"existingSecret": "mine", "caBundle": "PEM"}])
@@ -164,7 +183,7 @@ def test_the_network_policy_opens_the_plain_port_only_to_listed_peers():
 
     peers = [{"namespaceSelector": {"matchLabels": {"team": "monitoring"}}}]
     assert ingress() == [{"ports": [{"port": 10250}]}]
-    assert ingress(httpFrom=peers)[1] == {"ports": [{"port": 8080}], "from": peers}
+    assert ingress(httpFrom=peers)[1] == {"ports": [{"port": 10250}, {"port": 8080}], "from": peers}
 
 
 def test_users_text_stays_text_and_leaves_the_selector_alone():

@@ -28,8 +28,9 @@ def setting(flag: str, text: str, **details: Any) -> Callable[[F], F]:
 @setting("--namespace", "The adapter's own namespace.")
 @setting("--name", "The name of its Service and Lease; its Secret is NAME-tls.")
 @setting("--host", "The address to listen on; by default all.")
-@setting("--port", "The TLS port of the metrics APIs.", type=PORT)
-@setting("--http-port", "The plain port of /healthz, /readyz and /metrics.", type=PORT)
+@setting("--port", "The TLS port of the metrics APIs and /metrics.", type=PORT)
+@setting("--http-port", "The plain port of /healthz and /readyz.", type=PORT)
+@setting("--public-metrics", "Also serve /metrics on the plain port, to anyone.", is_flag=True)
 @setting(
     "--tls-dir",
     "Serve this folder's tls.crt and tls.key, and keep no CA.",

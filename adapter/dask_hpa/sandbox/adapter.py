@@ -1,11 +1,12 @@
 """The real chart, with `dask-hpa serve` running beside the cluster under the chart's service account."""
 
-import http.client
 import itertools
 import json
+import ssl
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from pathlib import Path
 
 import msgspec
@@ -36,15 +37,28 @@ class Replica:
     host: str
     port: int
     http_port: int
+    token: str  # One that may read /metrics.
 
     def http(self, url: str) -> tuple[int, str]:
-        """GET on the plain port. The status is 0 when there is no answer."""
-        connection = http.client.HTTPConnection(self.host, self.http_port, timeout=10)
+        """GET on the plain port, or for a `/metrics` that is not public, on the TLS port with the token.
+
+        The status is 0 when there is no answer.
+        """
+        status, text = self._get(HTTPConnection(self.host, self.http_port, timeout=10), url, {})
+        if (url, status) != ("/metrics", 404):
+            return status, text
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE  # Our own process, on loopback.
+        secure = HTTPSConnection(self.host, self.port, timeout=10, context=context)
+        return self._get(secure, url, {"Authorization": f"Bearer {self.token}"})
+
+    @staticmethod
+    def _get(connection: HTTPConnection, url: str, headers: dict[str, str]) -> tuple[int, str]:
         try:
-            connection.request("GET", url)
+            connection.request("GET", url, headers=headers)
             reply = connection.getresponse()
             return reply.status, reply.read().decode()
-        except (OSError, http.client.HTTPException):
+        except (OSError, HTTPException):
             return 0, ""
         finally:
             connection.close()
@@ -104,12 +118,13 @@ class Adapter:
             [*(command or [sys.executable, "-m", "dask_hpa"]), *self._arguments, *place, *flags],
             {"KUBECONFIG": str(self.kubeconfig), "HOSTNAME": name},
         )
-        replica = Replica(process, host, port, http_port)
+        replica = Replica(process, host, port, http_port, sandbox.control_plane.token)
         try:
             wait_for(replica.ready, f"{name} to be ready")
         except SandboxError as error:
             process.kill()
             raise SandboxError(f"{error}\nIts log:\n{process.output()[-2000:]}") from error
+        replica.http("/metrics")  # It now knows the token, and takes it during an outage too.
         self.replicas.append(replica)
         self._balance()
         self.wait_until_available()

@@ -42,10 +42,10 @@ class ControlPlane:
         self.front_proxy_client = self.front_proxy_authority.issue(FRONT_PROXY_NAME)
         self.serving_files = self.authority.issue("kube-apiserver", [addresses.node])
         pki.write_key(self._pki / "accounts.key")
-        self._token = secrets.token_hex(16)
-        (self._pki / "tokens.csv").write_text(f"{self._token},admin,admin,system:masters\n")
-        self.kubeconfig = self.write_kubeconfig(folder / "kubeconfig", self._token)
-        self.rest = Rest(addresses.node, self.port, self.authority.certificate, self._token)
+        self.token = secrets.token_hex(16)
+        (self._pki / "tokens.csv").write_text(f"{self.token},admin,admin,system:masters\n")
+        self.kubeconfig = self.write_kubeconfig(folder / "kubeconfig", self.token)
+        self.rest = Rest(addresses.node, self.port, self.authority.certificate, self.token)
 
     def start(self) -> None:
         self._run(

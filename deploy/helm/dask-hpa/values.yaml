@@ -18,10 +18,10 @@ keda:
 
 # The namespaces that the adapter may see and act in. Empty means all.
 watchNamespaces: []
-watchNodes: true  # Lets protect-busy release the pods of a node that is going away.
+watchNodes: true  # To release protected pods when their node is going away.
 
 hpaPeriod: 15  # Seconds: the controller manager's --horizontal-pod-autoscaler-sync-period.
-reaper: report  # or delete
+reaper: delete  # or report
 reaperGrace: 300
 gateway: "off"  # or report, reap
 allowHostNetwork: false  # Scrape schedulers that run on the host's network.
@@ -35,17 +35,18 @@ tls:
   caBundle: ""  # PEM.
 
 hostNetwork: false  # For control planes that can't reach pod addresses.
-# The TLS port. With none, a new install's pods listen on 10250, which private GKE control planes
-# can reach, and an upgrade keeps the port that they have.
+# The pods' TLS port. With none it is 10250, which private GKE control planes can reach, but 10251 on EKS
+# and 8443 with hostNetwork.
 port: null
-httpPort: 8080
+httpPort: 8080  # For the kubelet's probes.
+publicMetrics: false  # Also serve /metrics on httpPort, to anyone.
 
 admissionPolicy: true  # Confines the adapter's writes. Needs Kubernetes 1.30.
 viewerRole: true
 networkPolicy:
   enabled: false
   apiFrom: []  # Peers that may reach the TLS port. Empty means any.
-  httpFrom: []  # Peers that may reach the plain port. Empty means none.
+  httpFrom: []  # Peers, such as Prometheus, that may reach both ports.
   egress: []  # Egress rules. Empty leaves egress open.
 
 # docs/metrics.md explains these three. The first two need the Prometheus operator.

@@ -19,8 +19,9 @@ from dask_hpa.server.api import pki
 
 log = logging.getLogger(__name__)
 
-LIFETIME = timedelta(days=365)
-RENEW_BEFORE = timedelta(days=120)
+# As long as a cluster's own CA, since KEDA and some scrapers are given a copy of ours by hand.
+LIFETIME = timedelta(days=3650)
+RENEW_BEFORE = timedelta(days=400)
 OVERLAP = 120.0  # Twice the longest that a replica takes to notice a change.
 
 API_SERVICES = [

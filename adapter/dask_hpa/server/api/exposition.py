@@ -18,7 +18,7 @@ class Exposition:
         self._rendering: asyncio.Task[list[bytes]] | None = None
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        # Anyone may ask, so scrapes that overlap share one rendering.
+        # Scrapes that overlap share one rendering.
         if self._rendering is None or self._rendering.done():
             self._rendering = asyncio.create_task(_made(self._telemetry.pieces()))
         return await _send(request, await asyncio.shield(self._rendering))

@@ -8,7 +8,7 @@ from pathlib import Path
 from aiohttp import web
 
 from dask_hpa.server.api.answers import Answers
-from dask_hpa.server.api.replies import Refusal, reply
+from dask_hpa.server.api.replies import Refusal, bearer_token, reply
 
 log = logging.getLogger(__name__)
 
@@ -27,9 +27,7 @@ class Keda:
         token = self._current_token(self._token_file)
         if not token:
             raise Refusal(503, "the route for KEDA has no token; see the adapter's log")
-        scheme, _, offered = request.headers.get("Authorization", "").partition(" ")
-        correct = hmac.compare_digest(offered.strip().encode(errors="surrogateescape"), token)
-        if scheme.lower() != "bearer" or not correct:
+        if not hmac.compare_digest(bearer_token(request), token):
             raise Refusal(
                 401, "send the token of the chart's keda.tokenSecret as `Authorization: Bearer TOKEN`"
             )

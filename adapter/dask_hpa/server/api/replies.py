@@ -20,6 +20,12 @@ class Refusal(Exception):
         self.code = code
 
 
+def bearer_token(request: web.BaseRequest) -> bytes:
+    """Empty if the request has none."""
+    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+    return token.strip().encode(errors="surrogateescape") if scheme.lower() == "bearer" else b""
+
+
 def reply(body: object, code: int = 200) -> web.Response:
     return web.Response(body=msgspec.json.encode(body), status=code, content_type="application/json")
 

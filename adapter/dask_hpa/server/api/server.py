@@ -1,4 +1,4 @@
-"""The two listeners: TLS for the aggregated APIs, plain for probes and Prometheus. KEDA may use either."""
+"""The two listeners: plain for the kubelet's probes, and TLS for all that names a group or takes a token."""
 
 import asyncio
 import contextlib
@@ -18,7 +18,8 @@ from dask_hpa.server.api.aggregated import Aggregated
 from dask_hpa.server.api.answers import Answers
 from dask_hpa.server.api.certificates import Certificates
 from dask_hpa.server.api.exposition import Exposition
-from dask_hpa.server.api.replies import Refusal, refuse
+from dask_hpa.server.api.replies import Refusal, bearer_token, refuse
+from dask_hpa.server.api.scrapers import Scrapers
 from dask_hpa.server.api.tls import Tls, follow_files
 from dask_hpa.server.store import Store
 from dask_hpa.server.telemetry import Telemetry
@@ -56,7 +57,7 @@ async def serve(
         }
         return [problem for problem, present in checks.items() if present]
 
-    handlers = _Handlers(aggregated, keda.Keda(answers, config.json_token_file), telemetry, alive, unready)
+    handlers = _Handlers(config, kube, aggregated, answers, telemetry, alive, unready)
     async with (
         _listen(handlers.plain, config.host, config.http_port, "--http-port"),
         _listen(handlers.secure, config.host, config.port, "--port", tls.context) as secure,
@@ -102,19 +103,25 @@ async def _listen(
 class _Handlers:
     def __init__(
         self,
+        config: Config,
+        kube: Kube,
         aggregated: Aggregated,
-        json_route: keda.Keda,
+        answers: Answers,
         telemetry: Telemetry,
         alive: Callable[[], bool],
         unready: Callable[[], list[str]],
     ) -> None:
-        self._aggregated, self._keda, self._telemetry = aggregated, json_route, telemetry
+        self._config, self._aggregated, self._telemetry = config, aggregated, telemetry
+        self._keda, self._scrapers = keda.Keda(answers, config.json_token_file), Scrapers(kube)
         self._alive, self._unready = alive, unready
         self._exposition = Exposition(telemetry)
 
-    async def secure(self, request: web.BaseRequest) -> web.Response:
+    async def secure(self, request: web.BaseRequest) -> web.StreamResponse:
         started = time.perf_counter()
         try:
+            if request.path == "/metrics":  # Not counted below: it would swamp the APIs' latency.
+                await self._scrapers.admit(bearer_token(request))
+                return await self._exposition.handle(request)
             if request.path.startswith(keda.PREFIX):
                 response = self._keda.handle(request)
             else:
@@ -130,8 +137,6 @@ class _Handlers:
         return response
 
     async def plain(self, request: web.BaseRequest) -> web.StreamResponse:
-        if request.path.startswith(keda.PREFIX):
-            return await self.secure(request)
         if request.method not in ("GET", "HEAD"):
             return refuse(405, "only GET is allowed")
         match request.path:
@@ -139,9 +144,11 @@ class _Handlers:
                 return _health([] if self._alive() else ["a loop has stalled"])
             case "/readyz":
                 return _health(self._unready())
-            case "/metrics":
+            case "/metrics" if self._config.public_metrics:
                 return await self._exposition.handle(request)
-        return refuse(404, "this port serves /healthz, /readyz and /metrics")
+        return refuse(
+            404, "this port serves /healthz and /readyz; ask the TLS port for the rest, with a token"
+        )
 
 
 def _health(problems: list[str]) -> web.Response:

@@ -66,10 +66,13 @@ groups:
         annotations:
           summary: "{{ $labels.namespace }}/{{ $labels.group }} has needed more than its maximum for 30 minutes."
           runbook: docs/troubleshooting.md#daskhpaatmaximum
+      # Pods that someone asked for, or that are kept for a job that is expected, are meant to be idle.
       - alert: DaskHpaIdlePods
         expr: |-
           max by (namespace, scheduler, group) (dask_hpa_joined_pods)
-            > max by (namespace, scheduler, group) (dask_hpa_min_pods)
+            > max by (namespace, scheduler, group) (
+              dask_hpa_min_pods or dask_hpa_floor_pods{floor=~"schedule|warm_up|warm|requested|waiting"}
+            )
           and max by (namespace, scheduler, group) (dask_hpa_busy_pods) == 0
         for: 1h
         labels: {severity: info}

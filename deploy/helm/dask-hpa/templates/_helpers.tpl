@@ -27,21 +27,14 @@ subjects:
     namespace: {{ .Release.Namespace | quote }}
 {{- end }}
 
-{{/* The Service's TLS port. It does not follow the pods' default, so its callers never see a change. */}}
-{{- define "dask-hpa.servicePort" -}}
-{{ .Values.port | default 8443 }}
-{{- end }}
-
-{{/* The pods' TLS port. Firewalls let the control plane reach 10250, since kubelets listen there. */}}
+{{/*
+The pods' TLS port. Firewalls let the control plane reach 10250, since kubelets listen there. But a pod shares
+its kubelet's address on the host's network and on EKS Fargate, where AWS's own metrics-server takes 10251.
+Argo CD may cut the provider off the version, so EKS is also known by one of its APIs.
+*/}}
 {{- define "dask-hpa.podPort" -}}
-{{- $port := 10250 }}
-{{- with lookup "apps/v1" "Deployment" .Release.Namespace (include "dask-hpa.name" .) }}
-  {{- range .spec.template.spec.containers }}
-    {{- range .ports }}{{ if eq (toString .name) "https" }}{{ $port = int .containerPort }}{{ end }}{{ end }}
-  {{- end }}
-{{- end }}
-{{- if and (eq $port 10250) (or .Values.hostNetwork (eq (int .Values.httpPort) 10250)) }}{{ $port = 8443 }}{{ end }}
-{{- .Values.port | default $port }}
+{{- $eks := or (contains "-eks" .Capabilities.KubeVersion.Version) (.Capabilities.APIVersions.Has "vpcresources.k8s.aws/v1beta1") }}
+{{- .Values.port | default (.Values.hostNetwork | ternary 8443 ($eks | ternary 10251 10250)) }}
 {{- end }}
 
 {{/* The Secret to mount. Empty when the adapter keeps its own CA. */}}

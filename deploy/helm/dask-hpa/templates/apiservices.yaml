@@ -33,7 +33,7 @@ spec:
   service:
     name: {{ $name }}
     namespace: {{ $.Release.Namespace | quote }}
-    port: {{ include "dask-hpa.servicePort" $ }}
+    port: 8443
   {{- with $.Values.tls.caBundle }}
   caBundle: {{ b64enc . }}
   {{- end }}

@@ -60,6 +60,9 @@ spec:
             {{- if .Values.keda.tokenSecret }}
             - --json-token-file=/etc/dask-hpa/keda/token
             {{- end }}
+            {{- if .Values.publicMetrics }}
+            - --public-metrics
+            {{- end }}
             {{- if .Values.allowHostNetwork }}
             - --allow-host-network
             {{- end }}

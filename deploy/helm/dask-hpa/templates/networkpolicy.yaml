@@ -16,7 +16,7 @@ spec:
         {{- toYaml . | nindent 8 }}
       {{- end }}
     {{- with .httpFrom }}
-    - ports: [{port: {{ $.Values.httpPort }}}]
+    - ports: [{port: {{ include "dask-hpa.podPort" $ }}}, {port: {{ $.Values.httpPort }}}]
       from:
         {{- toYaml . | nindent 8 }}
     {{- end }}

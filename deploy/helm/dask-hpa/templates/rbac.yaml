@@ -58,6 +58,9 @@ rules:
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
   {{- if $ownCA }}
   - apiGroups: [apiregistration.k8s.io]
     resources: [apiservices]

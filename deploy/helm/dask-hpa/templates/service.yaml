@@ -6,5 +6,7 @@ spec:
   selector:
     {{- include "dask-hpa.selector" . | nindent 4 }}
   ports:
-    - {name: https, port: {{ include "dask-hpa.servicePort" . }}, targetPort: https}
+    - {name: https, port: 8443, targetPort: https}
+    {{- if .Values.publicMetrics }}
     - {name: http, port: 8080, targetPort: http}
+    {{- end }}
