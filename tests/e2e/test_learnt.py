@@ -13,7 +13,7 @@ import yaml
 from dask_hpa import clock, names
 from dask_hpa.kube.client import connect
 from dask_hpa.model.status import Counts
-from dask_hpa.policy.startup import Startups
+from dask_hpa.policy.observe.startup import Startups
 from dask_hpa.server.learnt import codec, keeper, shard
 from dask_hpa.server.learnt.keeper import Keeper
 from dask_hpa.server.learnt.shard import Learnt

@@ -9,9 +9,9 @@ import pytest
 
 from dask_hpa.model.reading import TaskKind
 from dask_hpa.policy import History, Rules, Snapshot
-from dask_hpa.policy.arrivals import RETURNS_KEPT, Arrivals, Band, Return
-from dask_hpa.policy.startup import Startups
-from dask_hpa.policy.usage import HOUR, Usage
+from dask_hpa.policy.explain.usage import HOUR, Usage
+from dask_hpa.policy.forecast.arrivals import RETURNS_KEPT, Arrivals, Band, Return
+from dask_hpa.policy.observe.startup import Startups
 from dask_hpa.server.collect.planner import Planner
 from dask_hpa.server.learnt import codec
 from dask_hpa.server.learnt.shard import FORGET_AFTER, SETTLES_IN, Learnt, Shard

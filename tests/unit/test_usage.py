@@ -8,7 +8,7 @@ from pytest import approx
 from dask_hpa.cli import usage as command
 from dask_hpa.model.reading import TaskKind
 from dask_hpa.model.status import Floor, Report, Status, Use, Used
-from dask_hpa.policy.usage import DAY, HOUR, Usage, pods_by_use
+from dask_hpa.policy.explain.usage import DAY, HOUR, Usage, pods_by_use
 from dask_hpa.reasons import Cause
 from tests.unit.test_learnt import Process
 from tests.unit.world import START, decide, group, pending, pod, reading, worker, workers

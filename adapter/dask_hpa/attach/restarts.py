@@ -10,7 +10,7 @@ from dask_hpa.attach.plan import Plan, Restart
 from dask_hpa.attach.views import GRACE
 from dask_hpa.kube.client import Kube, KubeError
 from dask_hpa.model.status import Activity, Status
-from dask_hpa.policy.matching import one_spelling
+from dask_hpa.policy.observe.matching import one_spelling
 from dask_hpa.reasons import Cause
 from dask_hpa.report.fetch import fetch_report
 from dask_hpa.scrape import by_proxy

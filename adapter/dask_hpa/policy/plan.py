@@ -6,19 +6,20 @@ from msgspec.structs import replace
 
 from dask_hpa.model.decision import Decision
 from dask_hpa.model.reading import Reading, Worker
-from dask_hpa.policy import pod_reasons, scaled, setup_reasons, watched
-from dask_hpa.policy.advice import advise
-from dask_hpa.policy.data_placement import charge_data
-from dask_hpa.policy.demand import count_demand
-from dask_hpa.policy.grants import grant
+from dask_hpa.policy import scaled, watched
+from dask_hpa.policy.actions.advice import advise
+from dask_hpa.policy.actions.reaping import to_reap
+from dask_hpa.policy.demand.clients import place_clients
+from dask_hpa.policy.demand.tasks import count_demand
+from dask_hpa.policy.explain import pod_reasons, setup_reasons
+from dask_hpa.policy.forecast.allocation import Allocation
+from dask_hpa.policy.forecast.data import charge_data
+from dask_hpa.policy.forecast.placement import place
 from dask_hpa.policy.inputs import NO_SCHEDULER_AFTER, STALE_AFTER, History, Rules, Snapshot, lasted
-from dask_hpa.policy.matching import match_workers
-from dask_hpa.policy.observe import Observation, observe
-from dask_hpa.policy.placement import place
-from dask_hpa.policy.reaping import to_reap
-from dask_hpa.policy.scene import Scene
-from dask_hpa.policy.stock import unrestricted_part
-from dask_hpa.policy.views import GroupView
+from dask_hpa.policy.observe.group import Observation, observe
+from dask_hpa.policy.observe.matching import match_workers
+from dask_hpa.policy.observe.stock import unrestricted_part
+from dask_hpa.policy.observe.views import GroupView
 from dask_hpa.reasons import Cause, because
 
 _NOTHING = Reading("", "probe")
@@ -39,13 +40,13 @@ def plan(snapshot: Snapshot, history: History, rules: Rules, now: float) -> tupl
         for group in snapshot.groups
     ]
     views = [seen.view for seen in observed]
-    scene, known_restricted = None, history.known_restricted
+    allocation, known_restricted = None, history.known_restricted
     if reading is not _NOTHING or gone:
-        scene, known_restricted = _share_out(
+        allocation, known_restricted = _share_out(
             views, reading, unmapped, known_restricted, fresh or gone, rules, now
         )
-    decisions = [_decide(seen, snapshot, scene, gone) for seen in observed]
-    advice = advise(scene, [decision.status for decision in decisions])
+    decisions = [_decide(seen, snapshot, allocation, gone) for seen in observed]
+    advice = advise(allocation, [decision.status for decision in decisions])
     return decisions, History({view.group.uid: view.memory() for view in views}, known_restricted, advice)
 
 
@@ -57,7 +58,7 @@ def _share_out(
     fresh: bool,
     rules: Rules,
     now: float,
-) -> tuple[Scene, int]:
+) -> tuple[Allocation, int]:
     countable = unmapped
     if reading.source == "stock":
         reading, countable, known_restricted = unrestricted_part(reading, views, unmapped, known_restricted)
@@ -69,25 +70,28 @@ def _share_out(
     work, homeless = place(demands, reading, views, [] if doubtful else countable, rules, now)
     data = charge_data(views, work, reading.device_data, now)
     reasons = tuple(setup_reasons.of_tasks(homeless, reading.unplaced, reading.source == "stock"))
-    scene = Scene(
-        views, reading, work, data, reasons, len(unmapped), fresh, rules, now, grant(reading, views)
+    allocation = Allocation(
+        views, reading, work, data, reasons, len(unmapped), fresh, rules, now, place_clients(reading, views)
     )
-    return scene, known_restricted
+    return allocation, known_restricted
 
 
-def _decide(seen: Observation, snapshot: Snapshot, scene: Scene | None, gone: bool) -> Decision:
+def _decide(seen: Observation, snapshot: Snapshot, allocation: Allocation | None, gone: bool) -> Decision:
     view = seen.view
     decide = watched.decide if view.group.sized_by else scaled.decide
-    if scene is None:
+    if allocation is None:
         return decide(seen, snapshot, None, ())
     if gone:
         reason = because(Cause.NO_SCHEDULER, "its scheduler has had no Running pod for 10 min")
-        decision = decide(seen, snapshot, scene, [reason])
-        return replace(decision, status=replace(decision.status, expires=scene.now + STALE_AFTER))
-    decision = decide(seen, snapshot, scene, list(pod_reasons.seen_by_the_scheduler(view)))
+        decision = decide(seen, snapshot, allocation, [reason])
+        return replace(decision, status=replace(decision.status, expires=allocation.now + STALE_AFTER))
+    decision = decide(seen, snapshot, allocation, list(pod_reasons.seen_by_the_scheduler(view)))
     certain = (
-        scene.fresh and not scene.unmapped and not view.group.frozen and decision.status.is_judged(scene.now)
+        allocation.fresh
+        and not allocation.unmapped
+        and not view.group.frozen
+        and decision.status.is_judged(allocation.now)
     )
-    if certain and (pod := to_reap(view, scene.rules, scene.now)):
+    if certain and (pod := to_reap(view, allocation.rules, allocation.now)):
         return replace(decision, actions=replace(decision.actions, reap=pod))
     return decision

@@ -7,55 +7,58 @@ from msgspec.structs import replace
 from dask_hpa import names
 from dask_hpa.model.decision import Actions, Decision, PodPatch
 from dask_hpa.model.status import Floor, Tier
-from dask_hpa.policy import quota, setup_reasons
-from dask_hpa.policy.changes import Published
-from dask_hpa.policy.describe import described, no_reading, with_floors
+from dask_hpa.policy.actions import quota
+from dask_hpa.policy.actions.marks import costs_to_write, track_marks
+from dask_hpa.policy.actions.protection import Annotations, protect, release_from_leaving_nodes
+from dask_hpa.policy.actions.resizes import choose_size
+from dask_hpa.policy.actions.zero import track_unwanted
+from dask_hpa.policy.explain import setup_reasons
+from dask_hpa.policy.explain.changes import Published
+from dask_hpa.policy.explain.limit_reasons import of_limits
+from dask_hpa.policy.explain.status import described, no_reading, with_floors
 from dask_hpa.policy.floors import FLOORS
+from dask_hpa.policy.forecast.allocation import Allocation
 from dask_hpa.policy.holds import HOLDS
 from dask_hpa.policy.holds.peak import Peaks
 from dask_hpa.policy.holds.surge import surge_error
 from dask_hpa.policy.inputs import Snapshot
-from dask_hpa.policy.limit_reasons import of_limits
-from dask_hpa.policy.marks import costs_to_write, track_marks
-from dask_hpa.policy.observe import Observation
-from dask_hpa.policy.protection import Annotations, protect, release_from_leaving_nodes
-from dask_hpa.policy.resizes import choose_size
-from dask_hpa.policy.scene import Scene
-from dask_hpa.policy.tolerance import within_tolerance
-from dask_hpa.policy.views import GroupView
-from dask_hpa.policy.watch_lag import watch_lag
-from dask_hpa.policy.window import follow_window
-from dask_hpa.policy.zero import track_unwanted
+from dask_hpa.policy.observe.group import Observation
+from dask_hpa.policy.observe.tolerance import within_tolerance
+from dask_hpa.policy.observe.views import GroupView
+from dask_hpa.policy.observe.watch_lag import watch_lag
+from dask_hpa.policy.shrink.window import follow_window
 from dask_hpa.reasons import Cause, Reason, because
 
 
-def decide(seen: Observation, snapshot: Snapshot, scene: Scene | None, found: Sequence[Reason]) -> Decision:
-    """With no scene, there is no reading."""
+def decide(
+    seen: Observation, snapshot: Snapshot, allocation: Allocation | None, found: Sequence[Reason]
+) -> Decision:
+    """With no allocation, there is no reading."""
     view = seen.view
-    unmapped = scene.unmapped if scene else 0
+    unmapped = allocation.unmapped if allocation else 0
     setup = *setup_reasons.of_settings(view.group, "scale"), *setup_reasons.of_scaling(view, unmapped)
-    reasons = [*setup, *seen.reasons, *found, *(scene.reasons if scene else ())]
-    if scene is None:
+    reasons = [*setup, *seen.reasons, *found, *(allocation.reasons if allocation else ())]
+    if allocation is None:
         return _unknown(seen, snapshot, reasons, no_reading(snapshot, "the size is held"))
-    lag, outnumbered = watch_lag(view, scene.now)
+    lag, outnumbered = watch_lag(view, allocation.now)
     view.remember(outnumbered)
     if view.needs_probe:
         why = "a scheduler without the probe can't size a group with resources"
         return _unknown(seen, snapshot, reasons, because(Cause.NEEDS_PROBE, why, "attach it with --probe"))
     if view.group.problem or lag:
         return _unknown(seen, snapshot, reasons, None if view.group.problem else lag)
-    return _sized(seen, snapshot, scene, reasons)
+    return _sized(seen, snapshot, allocation, reasons)
 
 
-def claim_floors(view: GroupView, scene: Scene) -> tuple[list[Floor], list[Reason]]:
+def claim_floors(view: GroupView, allocation: Allocation) -> tuple[list[Floor], list[Reason]]:
     floors, reasons = [], list[Reason]()
     for rule in FLOORS:
-        floor, states, more = rule(view, scene)
+        floor, states, more = rule(view, allocation)
         floors += [floor] if floor else []
         reasons += more
         for state in states:
             view.remember(state)
-    wanted, for_tasks = max(floor.pods for floor in floors), scene.work[view].now
+    wanted, for_tasks = max(floor.pods for floor in floors), allocation.work[view].now
     reasons += [because(f.cause, f.sentence) for f in floors if f.cause and f.pods == wanted > for_tasks]
     return floors, reasons
 
@@ -66,34 +69,39 @@ def _unknown(seen: Observation, snapshot: Snapshot, reasons: list[Reason], why: 
     return Decision(replace(status, error=status.reasons[0].message), Actions(patches=patches))
 
 
-def _sized(seen: Observation, snapshot: Snapshot, scene: Scene, reasons: list[Reason]) -> Decision:
-    view, group, now = seen.view, seen.view.group, scene.now
-    floors, of_floors = claim_floors(view, scene)
+def _sized(seen: Observation, snapshot: Snapshot, allocation: Allocation, reasons: list[Reason]) -> Decision:
+    view, group, now = seen.view, seen.view.group, allocation.now
+    floors, of_floors = claim_floors(view, allocation)
     value = wanted = max(floor.pods for floor in floors)
 
     holding, peak = [], wanted
     for hold in HOLDS:
-        value, reason, state = hold(view, wanted, value, scene)
+        value, reason, state = hold(view, wanted, value, allocation)
         holding += [reason] if reason else []
         peak = state.highs[0][1] if isinstance(state, Peaks) else peak
         view.remember(state)
     unwanted = track_unwanted(view, wanted, now)
     window = follow_window(view, wanted, value, unwanted.since, now)
 
-    yielding = None if group.frozen else quota.track_yielding(view, scene)
+    yielding = None if group.frozen else quota.track_yielding(view, allocation)
     served = group.replicas if group.frozen else value
     withheld = group.frozen or any(reason.cause is not Cause.RECOVERING for reason in holding)
     error = surge_error(group, served) if withheld else ""
     if group.hpa and not group.frozen:
         reasons += [
             *holding,
-            *quota.reasons_of_quota(view, yielding, scene),
+            *quota.reasons_of_quota(view, yielding, allocation),
             *of_limits(
-                view, scene.work[view], wanted, value, window.ends is not None and not holding, scene.rules
+                view,
+                allocation.work[view],
+                wanted,
+                value,
+                window.ends is not None and not holding,
+                allocation.rules,
             ),
         ]
     status = replace(
-        with_floors(described(seen, snapshot, [*reasons, *of_floors]), view, scene, floors),
+        with_floors(described(seen, snapshot, [*reasons, *of_floors]), view, allocation, floors),
         served=None if error else served,
         error=error,
         window_ends=None if group.frozen else window.ends,
@@ -101,19 +109,19 @@ def _sized(seen: Observation, snapshot: Snapshot, scene: Scene, reasons: list[Re
     marks = track_marks(view, now)
     for kept in (unwanted, window.state, yielding, marks, Published(status.served, peak)):
         view.remember(kept)
-    if group.frozen or not scene.fresh:
+    if group.frozen or not allocation.fresh:
         return Decision(status, Actions(patches=_patches(view, {}, release_from_leaving_nodes(view))))
 
     costs = {}
     if yielding and (size := quota.lowest_size(view, wanted)) < group.replicas:
         costs = costs_to_write(view, marks, size, True, now)
     elif window.shrink_to is not None:
-        near = window.ends is not None and window.ends - now <= scene.rules.hpa_period
+        near = window.ends is not None and window.ends - now <= allocation.rules.hpa_period
         due = near and not within_tolerance(view, window.shrink_to)
         costs = costs_to_write(view, marks, window.shrink_to, due, now)
     protections, last_busy = protect(view, now)
     resize, cross_zero_to, states = choose_size(
-        view, wanted, value, unwanted, None if costs else yielding, scene
+        view, wanted, value, unwanted, None if costs else yielding, allocation
     )
     for renewed in (last_busy, *states):
         view.remember(renewed)

@@ -10,7 +10,7 @@ from dask_hpa import names
 from dask_hpa.attach.pace import DEFAULT_PREFERENCE, SHORT_WINDOW
 from dask_hpa.model.cluster import Group, Hpa, PodShape, Settings
 from dask_hpa.policy import History, Rules, Snapshot, plan
-from dask_hpa.policy.arrivals import Arrivals
+from dask_hpa.policy.forecast.arrivals import Arrivals
 from tests.benchmarks.simulation.cluster import Cluster
 from tests.benchmarks.simulation.readings import pod_of, reading_of
 

@@ -17,11 +17,11 @@ from dask_hpa.policy.floors import (
     work,
 )
 from dask_hpa.policy.floors.claim import Claim
-from dask_hpa.policy.scene import Scene
-from dask_hpa.policy.views import GroupView
+from dask_hpa.policy.forecast.allocation import Allocation
+from dask_hpa.policy.observe.views import GroupView
 
 # Of floors that tie, the first is named as the cause.
-FLOORS: tuple[Callable[[GroupView, Scene], Claim], ...] = (
+FLOORS: tuple[Callable[[GroupView, Allocation], Claim], ...] = (
     work.floor,
     held.floor,
     data.floor,

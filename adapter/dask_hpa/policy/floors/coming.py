@@ -3,14 +3,14 @@
 from dask_hpa import text
 from dask_hpa.model.status import Floor
 from dask_hpa.policy.floors.claim import Claim
-from dask_hpa.policy.scene import Scene
-from dask_hpa.policy.terms import Terms
-from dask_hpa.policy.views import GroupView
+from dask_hpa.policy.forecast.allocation import Allocation
+from dask_hpa.policy.forecast.prices import Prices
+from dask_hpa.policy.observe.views import GroupView
 from dask_hpa.reasons import Cause
 
 
-def floor(view: GroupView, scene: Scene) -> Claim:
-    work = scene.work[view]
+def floor(view: GroupView, allocation: Allocation) -> Claim:
+    work = allocation.work[view]
     pods = max(work.ahead, min(work.soon, view.group.replicas))
     if view.shape.threads is None or view.shape.processes is None:
         pods = min(pods, max(1, view.group.replicas))
@@ -23,6 +23,6 @@ def floor(view: GroupView, scene: Scene) -> Claim:
         sentence = (
             f"{text.count(sum(choice.waiting for choice in choices), 'waiting task')} will start to be "
             f"runnable in about {text.duration(min(choice.ready_in for choice in choices))}, and a new pod "
-            f"takes {'' if view.startup else 'perhaps '}{text.duration(Terms.of(view, scene.rules).startup)}"
+            f"takes {'' if view.startup else 'perhaps '}{text.duration(Prices.of(view, allocation.rules).startup)}"
         )
     return Claim(Floor("coming", pods, "for tasks that are coming", sentence, Cause.COMING))

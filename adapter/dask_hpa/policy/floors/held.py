@@ -3,8 +3,8 @@
 from dask_hpa import text
 from dask_hpa.model.status import Activity, Floor, Tier
 from dask_hpa.policy.floors.claim import Claim
-from dask_hpa.policy.scene import Scene
-from dask_hpa.policy.views import GroupView, named
+from dask_hpa.policy.forecast.allocation import Allocation
+from dask_hpa.policy.observe.views import GroupView, named
 from dask_hpa.reasons import Cause, because
 
 _HOLDERS = (
@@ -14,7 +14,7 @@ _HOLDERS = (
 )
 
 
-def floor(view: GroupView, scene: Scene) -> Claim:
+def floor(view: GroupView, allocation: Allocation) -> Claim:
     held = [each for each in view.active if each.tier is Tier.HELD]
     reasons = [
         because(cause, f"it keeps {named(pods)}, for {holder}")

@@ -6,11 +6,11 @@ leaves with no deletion, so Kubernetes starts nothing in its place.
 
 from dask_hpa.model.reading import Worker
 from dask_hpa.model.status import Floor
-from dask_hpa.policy.data_placement import Immovable, holders
 from dask_hpa.policy.floors.claim import Claim
+from dask_hpa.policy.forecast.allocation import Allocation
+from dask_hpa.policy.forecast.data import Immovable, holders
 from dask_hpa.policy.inputs import State
-from dask_hpa.policy.scene import Scene
-from dask_hpa.policy.views import GroupView
+from dask_hpa.policy.observe.views import GroupView
 from dask_hpa.reasons import Cause
 
 STUCK_AFTER = 10.0
@@ -26,7 +26,7 @@ def _is_leaving(worker: Worker) -> bool:
     return worker.status == "closing_gracefully" and worker.sole_keys > worker.actors
 
 
-def floor(view: GroupView, scene: Scene) -> Claim:
+def floor(view: GroupView, allocation: Allocation) -> Claim:
     states: list[State] = []
     if view.recall(Immovable).shown and not any(holders(view)):
         states.append(Immovable(False))
@@ -37,12 +37,12 @@ def floor(view: GroupView, scene: Scene) -> Claim:
         return Claim(None, states)
 
     past, keys = view.recall(Waiting), sum(worker.sole_keys for worker in leavers)
-    began, pods = past.since if past.keys == keys else scene.now, past.pods
+    began, pods = past.since if past.keys == keys else allocation.now, past.pods
     # A stock scheduler does not show copies, so there a long copy looks like none.
-    shows_progress = scene.reading.source == "probe" or not view.counts.joined
-    if not pods and shows_progress and scene.now - began >= STUCK_AFTER:
+    shows_progress = allocation.reading.source == "probe" or not view.counts.joined
+    if not pods and shows_progress and allocation.now - began >= STUCK_AFTER:
         pods = view.counts.joined + 1
-        if any(other.counts.joined for other in scene.groups if other is not view):
+        if any(other.counts.joined for other in allocation.groups if other is not view):
             states.append(Immovable(True))
     states.append(Waiting(keys, began, pods))
 

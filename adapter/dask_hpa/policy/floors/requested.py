@@ -3,15 +3,21 @@
 from dask_hpa import text
 from dask_hpa.model.status import Activity, Floor
 from dask_hpa.policy.floors.claim import Claim
-from dask_hpa.policy.scene import Scene
-from dask_hpa.policy.tolerance import to_ask_for
-from dask_hpa.policy.views import GroupView, named
+from dask_hpa.policy.forecast.allocation import Allocation
+from dask_hpa.policy.observe.tolerance import to_ask_for
+from dask_hpa.policy.observe.views import GroupView, named
 from dask_hpa.reasons import Cause, because
 
 
-def floor(view: GroupView, scene: Scene) -> Claim:
-    asked = [each.request.pods for each in scene.grants.requests if each.view is view and not each.refusal]
-    kept = [each for each in view.active if each.activity is Activity.KEPT] if scene.grants.requests else []
+def floor(view: GroupView, allocation: Allocation) -> Claim:
+    asked = [
+        each.request.pods for each in allocation.clients.requests if each.view is view and not each.refusal
+    ]
+    kept = (
+        [each for each in view.active if each.activity is Activity.KEPT]
+        if allocation.clients.requests
+        else []
+    )
     reasons = [because(Cause.KEPT, f"it keeps {named(kept)}, for a client's request")] if kept else []
     if not asked:
         return Claim(reasons=reasons)

@@ -10,12 +10,12 @@ from dask_hpa import text
 from dask_hpa.model.cluster import Period
 from dask_hpa.model.status import Floor
 from dask_hpa.policy.floors.claim import Claim
+from dask_hpa.policy.floors.periods import Span, span_of
+from dask_hpa.policy.forecast.allocation import Allocation
+from dask_hpa.policy.forecast.prices import Prices
 from dask_hpa.policy.inputs import LastingState
-from dask_hpa.policy.periods import Span, span_of
-from dask_hpa.policy.scene import Scene
-from dask_hpa.policy.terms import Terms
-from dask_hpa.policy.tolerance import to_ask_for
-from dask_hpa.policy.views import GroupView
+from dask_hpa.policy.observe.tolerance import to_ask_for
+from dask_hpa.policy.observe.views import GroupView
 from dask_hpa.reasons import Cause, because
 
 LEAST_LEAD = 120.0  # After a night at zero a start is slower than the measured ones: it may need a node.
@@ -25,11 +25,11 @@ class Spans(LastingState, frozen=True):
     of: dict[Period, Span] = {}
 
 
-def floor(view: GroupView, scene: Scene) -> Claim:
+def floor(view: GroupView, allocation: Allocation) -> Claim:
     if not (periods := view.group.settings.schedule):
         return Claim()
-    terms, now, spans = Terms.of(view, scene.rules), scene.now, {}
-    lead = max(LEAST_LEAD, 2 * terms.startup) + terms.period
+    prices, now, spans = Prices.of(view, allocation.rules), allocation.now, {}
+    lead = max(LEAST_LEAD, 2 * prices.startup) + prices.period
     for each in periods:
         span = view.recall(Spans).of.get(each)
         if span is None or now >= span.end:
@@ -37,7 +37,7 @@ def floor(view: GroupView, scene: Scene) -> Claim:
         # It stays due although the pods that it starts shorten the measured start-up.
         spans[each] = replace(span, due=True) if now >= span.start - lead else span
     period = max((each for each in periods if spans[each].due), key=lambda each: each.pods, default=None)
-    if period is None or not scene.has_scheduler:
+    if period is None or not allocation.has_scheduler:
         following = min(periods, key=lambda each: spans[each].start)
         later = (
             [because(Cause.NEXT_PERIOD, _asks(following, spans[following], view))] if period is None else []

@@ -3,13 +3,13 @@
 from dask_hpa import text
 from dask_hpa.model.status import Floor
 from dask_hpa.policy.floors.claim import Claim
-from dask_hpa.policy.scene import Scene
-from dask_hpa.policy.views import GroupView
+from dask_hpa.policy.forecast.allocation import Allocation
+from dask_hpa.policy.observe.views import GroupView
 from dask_hpa.reasons import Cause, because
 
 
-def floor(view: GroupView, scene: Scene) -> Claim:
-    work, replicas = scene.work[view], view.group.replicas
+def floor(view: GroupView, allocation: Allocation) -> Claim:
+    work, replicas = allocation.work[view], view.group.replicas
     pods = max(min(work.now, replicas), work.on_arrival)
     if view.shape.threads is None or view.shape.processes is None:
         pods = min(pods, max(1, replicas))  # The first pod will show its shape.

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
+from dask_hpa.policy.forecast.allocation import Allocation
 from dask_hpa.policy.holds import outage, peak, victims
 from dask_hpa.policy.holds.step import Step
-from dask_hpa.policy.scene import Scene
-from dask_hpa.policy.views import GroupView
+from dask_hpa.policy.observe.views import GroupView
 
 # Each gets the pods wanted, and the number as the holds before it have left it.
-HOLDS: tuple[Callable[[GroupView, int, int, Scene], Step], ...] = (peak.hold, victims.hold, outage.hold)
+HOLDS: tuple[Callable[[GroupView, int, int, Allocation], Step], ...] = (peak.hold, victims.hold, outage.hold)

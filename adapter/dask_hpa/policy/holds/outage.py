@@ -3,11 +3,11 @@
 Its window empties while a metric fails. One good sample of the old size refills it.
 """
 
-from dask_hpa.policy.changes import Published
+from dask_hpa.policy.explain.changes import Published
+from dask_hpa.policy.forecast.allocation import Allocation
 from dask_hpa.policy.holds.step import Step
 from dask_hpa.policy.inputs import State
-from dask_hpa.policy.scene import Scene
-from dask_hpa.policy.views import GroupView
+from dask_hpa.policy.observe.views import GroupView
 from dask_hpa.reasons import Cause, because
 
 
@@ -15,7 +15,7 @@ class Latch(State, frozen=True):
     size: int | None = None
 
 
-def hold(view: GroupView, wanted: int, value: int, scene: Scene) -> Step:
+def hold(view: GroupView, wanted: int, value: int, allocation: Allocation) -> Step:
     hpa, replicas, past = view.group.hpa, view.group.replicas, view.recall(Latch).size
     if hpa is None or hpa.active:
         return Step(value)

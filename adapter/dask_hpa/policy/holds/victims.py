@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from dask_hpa.model.status import Tier
+from dask_hpa.policy.forecast.allocation import Allocation
 from dask_hpa.policy.holds.step import Step
 from dask_hpa.policy.inputs import State, lasted, since
-from dask_hpa.policy.removal_order import is_useless, real_order
-from dask_hpa.policy.scene import Scene
-from dask_hpa.policy.views import GroupView, PodView
+from dask_hpa.policy.observe.views import GroupView, PodView
+from dask_hpa.policy.shrink.order import is_useless, real_order
 from dask_hpa.reasons import Cause, because
 
 STUCK_AFTER = 120.0
@@ -17,17 +17,17 @@ class Withheld(State, frozen=True):
     since: float | None = None
 
 
-def hold(view: GroupView, wanted: int, value: int, scene: Scene) -> Step:
+def hold(view: GroupView, wanted: int, value: int, allocation: Allocation) -> Step:
     if wanted >= view.group.replicas:
         return Step(value)
     rolling = in_rollout(view)
     safe = view.group.replicas if rolling else min(view.group.replicas, _safe_size(real_order(view.active)))
-    began = since(view.recall(Withheld).since, safe > max(value, view.minimum or 0), scene.now)
+    began = since(view.recall(Withheld).since, safe > max(value, view.minimum or 0), allocation.now)
     if began is None:
         return Step(max(value, safe))
     if rolling:
         reason = because(Cause.ROLLOUT, "the size is held while a rollout replaces pods")
-    elif lasted(began, STUCK_AFTER, scene.now):
+    elif lasted(began, STUCK_AFTER, allocation.now):
         cure = "check that busy pods are Ready and that the adapter may patch pods"
         reason = because(Cause.MARKS_STUCK, "a shrink would remove a busy pod", cure)
     else:

@@ -8,7 +8,7 @@ from msgspec import structs
 from dask_hpa import clock, names
 from dask_hpa.kube.client import Json
 from dask_hpa.model.status import Report, Status
-from dask_hpa.policy.usage import Usage
+from dask_hpa.policy.explain.usage import Usage
 from dask_hpa.report.released import for_released_client
 from dask_hpa.server.api import selectors
 from dask_hpa.server.api.replies import Refusal

@@ -10,7 +10,7 @@ from dask_hpa.kube.client import Kube, KubeError
 from dask_hpa.model.cluster import SchedulerKey
 from dask_hpa.model.reading import Worker
 from dask_hpa.platforms.inventory import Inventory
-from dask_hpa.policy.matching import match_workers
+from dask_hpa.policy.observe.matching import match_workers
 from dask_hpa.server.collect.locate import running_pods
 
 

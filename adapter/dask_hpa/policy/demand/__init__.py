@@ -1,0 +1,1 @@
+"""Tasks and clients' requests are counted, and routed to the groups that can take them."""

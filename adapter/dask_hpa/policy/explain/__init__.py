@@ -1,0 +1,1 @@
+"""Why a group has its size, in words."""

@@ -1,0 +1,64 @@
+"""What is wrong with how a group is set up, or with what its tasks ask for."""
+
+from collections.abc import Iterator, Sequence
+
+from dask_hpa import names, text
+from dask_hpa.model.cluster import Group
+from dask_hpa.model.status import Activity
+from dask_hpa.policy.demand.tasks import Demand
+from dask_hpa.policy.observe.views import GroupView, named
+from dask_hpa.policy.shrink.order import is_contested
+from dask_hpa.reasons import Cause, Reason, because
+
+
+def of_settings(group: Group, resume: str) -> Iterator[Reason]:
+    if group.problem:
+        yield because(Cause.INVALID_SETTING, *group.problem)
+    if group.settings.paused:
+        yield because(Cause.PAUSED, "it is paused", f"remove the {names.PAUSED} annotation to resume")
+    if group.settings.observe:
+        yield because(
+            Cause.OBSERVING, "it is only observed", f"remove the {names.OBSERVE} annotation to {resume}"
+        )
+
+
+def of_scaling(view: GroupView, unmapped: int) -> Iterator[Reason]:
+    group, hpa = view.group, view.group.hpa
+    if group.conflict:
+        yield because(Cause.CONFLICT, *group.conflict)
+    if group.drift:
+        yield because(Cause.DRIFT, *group.drift)
+    if len(group.hpas) > 1:
+        listed = ", ".join(sorted(hpa.name for hpa in group.hpas))
+        yield because(Cause.CONFLICT, f"several HPAs target it ({listed})", "delete all but one")
+    if not group.hpas:
+        yield because(Cause.NO_HPA, "no HPA targets it, so its size is fixed", "`dask-hpa attach` adds one")
+    if hpa and group.replicas == 0 and view.minimum:
+        cure = f"set {names.SCALE_TO_ZERO}=true or scale it to {hpa.minimum}"
+        yield because(Cause.CANNOT_WAKE, "an HPA never leaves 0 replicas", cure)
+    if not group.has_drain:
+        finding = "its pods have no drain hook, so data holders and busy pods are kept"
+        yield because(Cause.NO_DRAIN, finding, "`dask-hpa attach` adds one")
+    if pods := [each for each in view.active if is_contested(each)]:
+        cure = f"stop it, then remove the pod's {names.OUR_COST} annotation"
+        yield because(Cause.COST_CONFLICT, f"something else sets the deletion cost of {named(pods)}", cure)
+    if unmapped and may_hide_a_worker(view):
+        cure = f"start workers with --name $({names.POD_NAME_ENV})"
+        yield because(Cause.UNMAPPED, f"no pod is known for {text.count(unmapped, 'worker')}", cure)
+
+
+def may_hide_a_worker(view: GroupView) -> bool:
+    """A pod has run for long with no worker, while the scheduler lists one of no known pod."""
+    return any(each.blocked and each.activity is Activity.UNMAPPED for each in view.active)
+
+
+def of_tasks(homeless: Sequence[Demand], unplaced: int, stock: bool) -> Iterator[Reason]:
+    if homeless:
+        tasks = text.count(sum(demand.unstarted + demand.running for demand in homeless), "task")
+        shapes = " or ".join(text.needs(dict(demand.shape)) for demand in homeless[:3])
+        yield because(
+            Cause.FITS_NO_GROUP, f"no group offers {shapes}, needed by {tasks}", "add one that does"
+        )
+    elif unplaced:
+        need = "a resource or a named worker" if stock else "a named worker"
+        yield because(Cause.FITS_NO_GROUP, f"{need} is missing for {text.count(unplaced, 'task')}")

@@ -1,0 +1,142 @@
+"""What a group learns from the gaps between its jobs: how long to keep pods, and when to start them early.
+
+A group's pods are judged in bands, the first pod, the second, the next two, the next four and so on. A
+small job comes more often than one that needs every pod, so each band has its own gaps.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations_with_replacement
+from statistics import mean, median
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from dask_hpa.policy.forecast.prices import Prices
+from dask_hpa.policy.inputs import LearntState
+
+RETURNS_KEPT = 20
+FIRST_STAY = 50.0  # From a job's start, with no gap seen yet. A short job is often one of several.
+SLACK, SLACK_SECONDS = 1.25, 5.0  # The next gap may be a little longer than one that was seen.
+DOUBT = 0.5  # The weight, in returns, of the chance that the work never comes back.
+LONGEST_WAIT, LONGEST_IN_WORTHS = 3600.0, 2.0
+STARTS_AFTER = 3.0  # A band that has earned this many starts is worth one.
+CLOCKWORK_RETURNS, CLOCKWORK_SHARE = 3, 0.6
+
+
+class Return(Struct, frozen=True, gc=False, array_like=True):
+    """One time that work came back to a band. All are whole seconds."""
+
+    gap: int  # Since the band was last needed.
+    period: int  # Since the job before began.
+    worth: int  # The pod-seconds that each warm pod of the band saved.
+
+
+class Band(Struct, frozen=True, gc=False, array_like=True):
+    pods: int  # Its upper edge.
+    rose: float
+    fell: float | None = None  # None while it is needed.
+    returns: tuple[Return, ...] = ()
+    until: float = 0.0  # Its pods are kept.
+    starts: bool = False  # And missing ones are started.
+    expected: tuple[float, float] | None = None  # Between these times, by the clock.
+
+
+class Arrivals(LearntState, frozen=True):
+    bands: tuple[Band, ...] = ()
+    changed: float = 0.0
+
+    def merged(self, stored: "Arrivals", saved: float) -> "Arrivals":
+        return stored if saved >= self.changed or _known(stored) > _known(self) else self
+
+
+def _known(arrivals: Arrivals) -> int:
+    return sum(len(band.returns) for band in arrivals.bands)
+
+
+def follow_arrivals(
+    past: Arrivals, level: int, opening: tuple[float, float], prices: Prices, now: float
+) -> Arrivals:
+    """`level` is the pods that the present work could use, and `opening` its first pod-seconds and width."""
+    known, bands, below = {band.pods: band for band in past.bands}, [], 0
+    for pods in _edges(prices.most):
+        band = known.get(pods)
+        if level > (below + pods) // 2:
+            band = _needed(band, pods, now)
+            if band.returns and now - band.rose <= prices.delay:
+                saved = prices.job_cost(*opening, below) - prices.job_cost(*opening, pods)
+                band = _worth_at_least(band, round(saved / (pods - below)))
+        elif band and band.fell is None:
+            band = _released(band, prices, now)
+        bands += [band] if band else []
+        below = pods
+    return past if tuple(bands) == past.bands else Arrivals(tuple(bands), now)
+
+
+def _edges(most: int) -> Iterator[int]:
+    pods = 1
+    while pods < most:
+        yield pods
+        pods *= 2
+    if most:
+        yield most
+
+
+def _needed(band: Band | None, pods: int, now: float) -> Band:
+    if band is None:
+        return Band(pods, now)
+    if band.fell is None:
+        return band
+    returns = (*band.returns, Return(round(now - band.fell), round(now - band.rose), 0))
+    return Band(pods, now, None, returns[-RETURNS_KEPT:], starts=band.starts and now <= band.until)
+
+
+def _worth_at_least(band: Band, worth: int) -> Band:
+    *earlier, last = band.returns
+    return replace(band, returns=(*earlier, replace(last, worth=worth))) if worth > last.worth else band
+
+
+def _released(band: Band, prices: Prices, now: float) -> Band:
+    gain, wait = _best_wait(band.returns) if band.returns else (0.0, max(0.0, band.rose + FIRST_STAY - now))
+    window = _clockwork(band.returns, prices)
+    expected = (band.rose + window[0], band.rose + window[1]) if window else None
+    starts = gain >= STARTS_AFTER * prices.restart_cost
+    return replace(band, fell=now, until=now + wait, starts=starts, expected=expected)
+
+
+def _longest(returns: Sequence[Return]) -> float:
+    """The idle time that a forecast may buy, however sure it seems."""
+    return min(LONGEST_WAIT, LONGEST_IN_WORTHS * mean(each.worth for each in returns))
+
+
+def _best_wait(returns: Sequence[Return]) -> tuple[float, float]:
+    """The wait that would have gained most over the returns that are remembered, and that gain."""
+    best = (0.0, 0.0)
+    longest = _longest(returns)
+    for wait in {min(longest, each.gap * SLACK + SLACK_SECONDS) for each in returns if each.gap <= longest}:
+        gain = sum(each.worth - each.gap if each.gap <= wait else -wait for each in returns)
+        best = max(best, (gain - DOUBT * wait, wait))
+    return best
+
+
+def _clockwork(returns: Sequence[Return], prices: Prices) -> tuple[float, float] | None:
+    """The span, after a job's start, in which most next jobs began, if having pods ready then pays."""
+    if len(returns) < CLOCKWORK_RETURNS or median(each.gap for each in returns) < prices.delay:
+        return None
+    periods, longest = sorted(each.period for each in returns), _longest(returns)
+    least = max(CLOCKWORK_RETURNS, CLOCKWORK_SHARE * len(periods))
+    best, chosen = 0.0, None
+    for first, last in combinations_with_replacement(range(len(periods)), 2):
+        margin = (periods[last] - periods[first]) * (SLACK - 1) + SLACK_SECONDS
+        low, high = periods[first], periods[last] + margin
+        if last - first + 1 < least or high - low > longest:
+            continue
+        wasted = high - low + prices.restart_cost
+        gain = -DOUBT * wasted
+        for each in returns:
+            if each.period >= low:
+                gain += (
+                    each.worth - prices.restart_cost - (each.period - low) if each.period <= high else -wasted
+                )
+        if gain > best:
+            best, chosen = gain, (float(low), high)
+    return chosen

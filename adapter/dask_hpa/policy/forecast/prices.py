@@ -1,0 +1,57 @@
+"""What waiting and starting cost a group. Everything is weighed in pod-seconds."""
+
+import math
+from typing import NamedTuple
+
+from dask_hpa.model.cluster import Preference
+from dask_hpa.policy.actions.zero import is_woken_by_us
+from dask_hpa.policy.inputs import Rules
+from dask_hpa.policy.observe.views import GroupView
+
+# A second that a job waits is worth this many pod-seconds for each pod that its widest stage could use.
+WAIT_WORTH: dict[Preference, float] = {"cost": 0.4, "balance": 1.4, "speed": 6.0}
+GUESSED_STARTUP, GUESSED_ACCELERATED_STARTUP = 30.0, 120.0
+CHURN = 10.0  # What a start costs beyond its seconds, in image pulls and node changes.
+
+
+class Prices(NamedTuple):
+    wait_worth: float
+    startup: float
+    period: float  # The HPA's.
+    most: int  # Pods.
+    asleep: bool = False  # The adapter wakes it, with no wait for the HPA.
+
+    @classmethod
+    def of(cls, view: GroupView, rules: Rules) -> "Prices":
+        guess = GUESSED_ACCELERATED_STARTUP if view.shape.accelerated else GUESSED_STARTUP
+        worth = WAIT_WORTH[view.group.settings.prefer or "balance"]
+        asleep = not view.group.replicas and is_woken_by_us(view)
+        return cls(worth, view.startup or guess, rules.hpa_period, view.most_pods, asleep)
+
+    @property
+    def delay(self) -> float:
+        """From wanting a pod to having it: the HPA's next pass, then the start-up."""
+        return self.startup + (0 if self.asleep else self.period / 2)
+
+    @property
+    def start_cost(self) -> float:
+        """A pod is paid for while it starts, and from its last task to the HPA's next pass."""
+        return self.startup + self.period / 2
+
+    @property
+    def restart_cost(self) -> float:
+        """Of letting a pod go and starting another. A close call keeps the pod."""
+        return self.start_cost + CHURN
+
+    def second_worth(self, widest: float) -> float:
+        return self.wait_worth * max(1.0, min(widest, self.most))
+
+    def job_cost(self, work: float, width: float, warm: float) -> float:
+        """The least that waiting and starting cost a job of `work` pod-seconds that finds `warm` pods."""
+        width = max(1.0, min(width, self.most))
+        warm, worth = min(warm, width), self.second_worth(width)
+        alone = worth * work / warm if warm else math.inf
+        if (left := work - warm * self.delay) <= 0:
+            return alone
+        pods = min(width, max(warm, 1.0, math.sqrt(worth * left / self.restart_cost)))
+        return min(alone, worth * (self.delay + left / pods) + (pods - warm) * self.restart_cost)

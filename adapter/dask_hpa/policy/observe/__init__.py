@@ -1,0 +1,1 @@
+"""Readings and pods become views: which worker runs where, what each pod is doing, how long starts take."""

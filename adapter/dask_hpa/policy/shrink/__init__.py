@@ -1,0 +1,1 @@
+"""Which pods go, and how far the number may fall."""

@@ -1,0 +1,163 @@
+"""The arithmetic behind a preference, on cases that can be worked out by hand."""
+
+import heapq
+from math import inf
+
+import pytest
+
+from dask_hpa.model.reading import Running, Stage, TaskKind, Worker
+from dask_hpa.policy import Rules
+from dask_hpa.policy.demand.routes import pools_of, route_of
+from dask_hpa.policy.demand.tasks import Demand
+from dask_hpa.policy.forecast.arrivals import Arrivals, follow_arrivals
+from dask_hpa.policy.forecast.blocks import Block, blocks_of
+from dask_hpa.policy.forecast.capacity import capacity_of
+from dask_hpa.policy.forecast.prices import Prices
+from dask_hpa.policy.forecast.timeline import Span, forecast
+from dask_hpa.policy.observe.group import observe
+from dask_hpa.policy.observe.matching import match_workers
+from tests.unit.world import GPU, START, group, pending, pod, reading, workers
+
+SLOTS = [(0.0, 2), (7.0, 1), (25.0, 3), (400.0, 1)]
+
+
+@pytest.mark.parametrize("first", [1, 4, 9, 21, 60, 500])
+@pytest.mark.parametrize("second", [1, 5, 100])
+def test_the_forecast_is_close_to_running_each_task_on_the_first_free_slot(first, second):
+    free, ends = [at for at, slots in SLOTS for _ in range(slots)], []
+    for _ in range(first + second):
+        heapq.heapreplace(free, end := free[0] + 10)
+        ends.append(end)
+    spans = forecast([Block((), first, 10.0), Block((), second, 10.0)], range(2), {(): SLOTS})
+    slack = 0 if max(first, second) <= 21 else 8  # Many tasks are poured, not placed.
+    assert [span.end for span in spans] == pytest.approx([ends[first - 1], ends[-1]], abs=slack)
+
+
+def test_a_stage_starts_when_its_share_of_the_inputs_is_done_and_ends_after_the_last():
+    def stage(parent, **fields):
+        return Block((("GPU", 1),), 1, 5.0, parents=(parent,), depth=1, **fields)
+
+    homeless = Block((("TPU", 1),), 1, 5.0)
+    blocks = [
+        homeless,
+        stage(0),
+        Block((), 10, 10.0),
+        stage(2, share=0.5),
+        Block((), 0, 9.0, {3.0: 1, 8.0: 1}),
+    ]
+    spans = forecast(blocks, range(5), {(): [(0.0, 4)], (("GPU", 1),): [(0.0, 1)]})
+    assert spans[1:] == [Span(inf, inf, inf), Span(0, 10, 30), Span(15, 20, 35), Span(0, 3, 8)]
+
+
+def blocks(kind, ages=(), stages=()):
+    running = [Worker("w", "", 1, running=(Running(0, 1, age),)) for age in ages]
+    return blocks_of(reading([kind], running, stages=stages), lambda shape: 200.0 if shape else 30.0)
+
+
+@pytest.mark.parametrize(
+    ("kind", "ages", "seconds"),
+    [
+        (TaskKind({}, 1), [], 20),
+        (TaskKind(GPU, 1), [], 100),
+        (TaskKind({}, 1), [5, 40], 80),
+        (TaskKind({}, 1, 0.2), [], 0.2),
+        (TaskKind({}, 1, 2.0, 9.0), [], 9),
+        (TaskKind({}, 1, 2.0), [1, 1, 90], 2),
+        (TaskKind({}, 1, 2.0), [1, 6, 90], 12),
+    ],
+)
+def test_a_tasks_length_comes_from_its_average_its_peers_or_the_start_up(kind, ages, seconds):
+    assert blocks(kind, ages)[0].seconds == seconds
+
+
+def test_a_running_task_has_its_rest_to_go_or_half_its_age():
+    assert blocks(TaskKind({}, 0, 30.0), [10, 10, 80])[0].running == {20: 2, 40: 1}
+
+
+def test_stages_get_their_parents_depth_share_and_a_guessed_length():
+    stages = (
+        Stage(4, behind=(0,), inputs=2),
+        Stage(4, GPU, after=(0,), inputs=9),
+        Stage(40, {}, 0.5, after=(1,), chained=True),
+    )
+    figures = [
+        (b.tasks, b.seconds, b.parents, b.share, b.depth)
+        for b in blocks(TaskKind({}, 6, 1.0), [0, 0], stages)
+    ]
+    assert figures[1:] == [(4, 4, (0,), 0.25, 1), (4, 100, (1,), 1, 2), (8, 2.5, (2,), 0.25, 3)]
+
+
+def test_capacity_is_the_slots_that_are_free_busy_starting_and_yet_to_be_made():
+    pods = [pod("cpu-0", 60), pod("cpu-1", 60), pending("new", START - 20), pending("late", START - 100)]
+    cpu = group(pods=pods, replicas=5, threads=4, high=9)
+    seen = reading([], workers(cpu, stop=2))
+    matched, _ = match_workers(pods, seen.workers)
+    view = observe(cpu, {}, seen, matched, [], START, Rules(), START).view
+    route, running = route_of(Demand(()), pools_of([view], [])), [Block((), 0, 1.0, {5.0: 3, 9.0: 3})]
+    capacity = capacity_of(route, 0.5, running, Rules(), START)
+    assert sorted(capacity.slots) == [(5, 1), (9, 3), (10, 2), (40, 2), (60, 2)]
+    assert (capacity.present, capacity.most, capacity.delay) == (10, 36, 67.5)
+
+
+TERMS = Prices(wait_worth=1.0, startup=25.0, period=10.0, most=8)  # A start delays by 30 s, and costs 40.
+
+
+@pytest.mark.parametrize(
+    ("work", "width", "warm", "cost"),
+    [(80, 8, 0, 8 * 50 + 160), (80, 8, 4, 8 * 20), (1180, 8, 2, 8 * 170 + 240), (10, 0, 0, 40 + 40)],
+)
+def test_a_job_costs_its_wait_and_the_starts_that_pay(work, width, warm, cost):
+    assert TERMS.job_cost(work, width, warm) == cost
+
+
+def after(gaps, level=1, work=300.0, prices=TERMS):
+    """Jobs of 10 s, after each of these gaps. The last one ends at time 0."""
+    arrivals, now = Arrivals(), -sum(gaps) - 10 * len(gaps)
+    for gap in gaps:
+        arrivals = follow_arrivals(arrivals, level, (work, level), prices, now + gap)
+        now += gap + 10
+        arrivals = follow_arrivals(arrivals, 0, (0, 0), prices, now)
+    return arrivals.bands
+
+
+@pytest.mark.parametrize(
+    ("level", "edges"), [(1, [1]), (2, [1, 2]), (3, [1, 2]), (4, [1, 2, 4]), (7, [1, 2, 4, 8])]
+)
+def test_a_job_counts_for_the_bands_of_which_it_fills_more_than_half(level, edges):
+    assert [band.pods for band in after([0], level)] == edges
+
+
+def test_a_warm_pod_is_worth_the_wait_and_the_start_that_it_saves():
+    assert [band.returns[0].worth for band in after([0, 20], 4, 1200.0)] == [70, 70, 70]
+
+
+@pytest.mark.parametrize(
+    ("gaps", "kept", "starts"),
+    [
+        ([20], 30, False),
+        ([60], 0, False),
+        ([20, 20, 20], 30, True),
+        ([20, 999, 999], 0, False),
+        ([8, 8, 8, 65], 15, True),
+    ],
+)
+def test_the_wait_is_the_one_that_would_have_gained_most(gaps, kept, starts):
+    (band,) = after([0, *gaps])
+    assert (band.until, band.starts) == (kept, starts)
+
+
+@pytest.mark.parametrize(
+    ("gaps", "expected"),
+    [
+        ([590, 590], None),
+        ([590, 590, 590], (590, 595)),
+        ([590, 594, 598], (590, 605)),
+        ([590, 590, 590, 100], (590, 595)),
+        ([590, 590, 590, 100, 200, 300], None),
+        ([590, 690, 790], None),
+        ([590, 590, 590, 900, 900], None),
+        ([20, 20, 20], None),
+    ],
+)
+def test_a_job_is_expected_only_if_most_came_at_one_interval_and_misses_cost_little(gaps, expected):
+    assert after([0, *gaps])[0].expected == expected
