@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 import dask_hpa
-from dask_hpa.model.wishes import Advice, Answer, Coming
-from dask_hpa.scrape.wishes import ADVICE_ROUTE
+from dask_hpa.model.advice import Advice, Answer, Coming
+from dask_hpa.scrape.scraper import ADVICE_ROUTE
 from tests.dask.support import PATIENCE, until
 
 
@@ -24,18 +24,18 @@ from tests.dask.support import PATIENCE, until
     ids=["wait_for_workers", "scatter", "direct scatter"],
 )
 async def test_a_client_that_waits_for_a_worker_is_demand_until_it_has_one(probed, wait):
-    assert (await probed.read()).wishes.workers == 0
+    assert (await probed.read()).waits.workers == 0
     waiting = asyncio.ensure_future(wait(probed.client))
-    await probed.reading(lambda reading: reading.wishes.workers == 1)
+    await probed.reading(lambda reading: reading.waits.workers == 1)
     await probed.worker("a")
     await waiting
-    await probed.reading(lambda reading: reading.wishes.workers == 0)
+    await probed.reading(lambda reading: reading.waits.workers == 0)
 
 
 async def advise_until(probed, done, **advice):
     while not done():
         reading = await probed.read()
-        await probed.scraper.advise(Advice(reading.scheduler_id, reading.wishes.turn or 10**3, **advice))
+        await probed.scraper.advise(Advice(reading.scheduler_id, reading.waits.turn or 10**3, **advice))
         await asyncio.sleep(0.05)
 
 
@@ -43,14 +43,14 @@ async def test_a_request_keeps_the_workers_that_the_adapter_chose_until_its_bloc
     chosen, _ = await probed.worker("a"), await probed.worker("b")
     request = dask_hpa.request(probed.client, 1, "gpu", progress=False)
     entering = asyncio.ensure_future(request.__aenter__())
-    [asked] = (await probed.reading(lambda reading: reading.wishes.requests)).wishes.requests
+    [asked] = (await probed.reading(lambda reading: reading.waits.requests)).waits.requests
     assert (asked.pods, asked.group) == (1, "gpu")
 
     await advise_until(probed, entering.done, answers=(Answer(asked.id, "team-gpu", ("a",), 1),))
     assert (await entering).workers == [chosen.address]
     assert [worker.name for worker in (await probed.read()).workers if worker.kept] == ["a"]
     await request.__aexit__()
-    assert not (await probed.read()).wishes.requests
+    assert not (await probed.read()).waits.requests
 
 
 async def test_without_the_probe_a_request_says_how_to_get_it(stock):
@@ -81,14 +81,14 @@ async def shuffle_of(probed):
     with dask.config.set({"dataframe.shuffle.method": "p2p"}):  # The keyword has changed its name.
         merged = frame.merge(frame.assign(twice=frame.id * 2), on="id", broadcast=False)
         futures = probed.client.futures_of(probed.client.persist(merged))
-    await probed.reading(lambda reading: reading.wishes.listening)
+    await probed.reading(lambda reading: reading.waits.listening)
     return futures, lambda: all(future.done() for future in futures)
 
 
 async def test_a_merge_waits_for_a_worker_that_is_on_its_way_and_spreads_over_it(probed):
     futures, done = await shuffle_of(probed)
     advising = asyncio.ensure_future(advise_until(probed, done, coming=(Coming(1, {}, PATIENCE),)))
-    await probed.reading(lambda reading: reading.wishes.shuffles)
+    await probed.reading(lambda reading: reading.waits.shuffles)
     second = await probed.worker("second")
     advising.cancel()
     await advise_until(probed, done)

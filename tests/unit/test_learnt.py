@@ -17,7 +17,7 @@ from dask_hpa.server.learnt import codec
 from dask_hpa.server.learnt.shard import FORGET_AFTER, SETTLES_IN, Learnt, Shard
 from dask_hpa.server.store import Store
 from dask_hpa.server.telemetry import Telemetry
-from tests.unit.world import START, World, group, reading, workers
+from tests.unit.world import START, Decided, World, group, reading, workers
 
 
 class Process(World):
@@ -33,7 +33,7 @@ class Process(World):
         planner = Planner(self.learnt, self.telemetry)
         [decision], self.history = planner.plan(snapshot, self.history, Rules(), self.now)
         self.store.put(decision.status)
-        return decision
+        return Decided(decision)
 
     def read_from(self, other):
         for ours, theirs in zip(self.learnt.shards, other.learnt.shards, strict=True):

@@ -4,8 +4,9 @@ from msgspec.structs import replace
 
 from dask_hpa import names
 from dask_hpa.model.cluster import Group, Hpa, Pod, PodShape, Settings
-from dask_hpa.model.reading import Reading, Running, Worker
+from dask_hpa.model.reading import Reading, Running, TaskKind, Worker
 from dask_hpa.policy import History, Rules, Snapshot, plan
+from dask_hpa.server.store import Store
 
 START = 100_000.0
 GIB = 2**30
@@ -58,6 +59,10 @@ def reading(kinds=(), workers=(), source="probe", **fields):
     return Reading("scheduler-1", source, tuple(kinds), tuple(workers), **fields)
 
 
+def backlog(tasks, of=None):
+    return reading([TaskKind({}, tasks, 3600)], workers(of) if of else ())
+
+
 def with_hpa(of, **fields):
     return replace(of, hpas=(replace(of.hpa, **fields),))
 
@@ -69,7 +74,8 @@ def patched(of, decision):
     def apply(each):
         new = notes.get(each.uid, {})
         if names.DELETION_COST in new:
-            each = replace(each, cost=int(new[names.DELETION_COST]), our_cost=int(new[names.OUR_COST]))
+            cost = new[names.DELETION_COST] and int(new[names.DELETION_COST])
+            each = replace(each, cost=cost, our_cost=cost)
         if names.PROTECTED in new:
             each = replace(each, protected=tuple(filter(None, (new[names.PROTECTED] or "").split(","))))
         return each
@@ -81,8 +87,26 @@ def causes(decision):
     return [reason.cause for reason in decision.reasons]
 
 
+class Decided:
+    """A decision whose status and actions can be read as one."""
+
+    def __init__(self, decision):
+        self.status, self.actions = decision.status, decision.actions
+
+    def __getattr__(self, name):
+        if name.startswith("for_"):
+            return next(floor.pods for floor in self.status.floors if floor.name == name.removeprefix("for_"))
+        return getattr(self.actions if hasattr(self.actions, name) else self.status, name)
+
+    def __eq__(self, other):
+        return (self.status, self.actions) == (other.status, other.actions)
+
+
 class World:
+    """Its HPA reads the number after every plan, unless `hpa_reads` is turned off."""
+
     def __init__(self):
+        self.store, self.hpa_reads = Store(), True
         self.now = self.unbroken_since = START
         self.history, self.last, self.read_at = History(), None, None
 
@@ -101,9 +125,22 @@ class World:
 
     def _plan(self, groups, **fields):
         listed = tuple(groups) if isinstance(groups, list) else (groups,)
-        snapshot = Snapshot(listed, self.last, self.read_at, **fields)
-        decisions, self.history = plan(snapshot, self.history, Rules(), self.now)
+        told = {each.uid: self.store.told(each.uid) for each in listed}
+        snapshot = Snapshot(listed, self.last, self.read_at, told=told, **fields)
+        planned, self.history = plan(snapshot, self.history, Rules(), self.now)
+        decisions = list(map(Decided, planned))
+        for decision in decisions:
+            if self.hpa_reads and decision.served is not None:
+                self.store.hand_out(decision.status, self.now)
         return decisions if isinstance(groups, list) else decisions[0]
+
+
+def settle(of, seen, world=None):
+    """The decision once the window is over and the marks have been written."""
+    world = world or World()
+    world.see(of, seen)
+    world.hpa_reads = False
+    return world.see(patched(of, world.see(of, seen, after=of.hpa.down_window + 17)), seen)
 
 
 def decide(groups, kinds=(), workers=(), **fields):

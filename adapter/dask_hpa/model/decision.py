@@ -1,7 +1,5 @@
 """What the policy decides for one group: a status to show, and actions for the leader."""
 
-from typing import TYPE_CHECKING
-
 from msgspec import Struct
 
 from dask_hpa.model.status import Status
@@ -11,7 +9,6 @@ class PodPatch(Struct, frozen=True, gc=False):
     name: str
     uid: str
     annotations: dict[str, str | None]
-    seen_cost: int | None = None  # The pod's cost when this was planned.
 
 
 class Resize(Struct, frozen=True):
@@ -35,9 +32,3 @@ class Actions(Struct, frozen=True):
 class Decision(Struct, frozen=True):
     status: Status
     actions: Actions = Actions()
-
-    if not TYPE_CHECKING:
-
-        def __getattr__(self, name):
-            """Callers of the released `plan` read both parts' fields from the decision itself."""
-            return getattr(self.actions if name in Actions.__struct_fields__ else self.status, name)

@@ -10,7 +10,7 @@ from dask_hpa.reasons import Cause, Reason
 
 
 class Tier(IntEnum):
-    """A pod's deletion cost. Removable tiers are negative, so an unmarked pod is never the cheapest."""
+    """How dear a pod is to remove. A held one is never chosen."""
 
     ABSENT = -400
     EMPTY = -300
@@ -39,6 +39,10 @@ class Activity(StrEnum):
     LONG_TASK = "runs a long task"
     SECEDED = "runs a seceded task"
     PINNED = "has tasks pinned to it"
+    OWN_CLIENT = "its worker's client wants results"
+    LOCATED = "holds results that a client has located"
+    UNCOPYABLE = "holds a result that can't be copied"
+    NO_ROOM = "holds results that fit nowhere else"
     UNDRAINED = "has work or data, and no drain"
     KEPT = "a client has requested it"
     SHUFFLE = "takes part in a shuffle"
@@ -60,6 +64,7 @@ class PodVerdict(Struct, frozen=True, gc=False):
     cost: int | None  # As Kubernetes has it now.
     tasks: int = 0
     bytes: int = 0
+    aside: bool = False  # It is to go, so it gets no task.
 
 
 class Counts(Struct, frozen=True, gc=False):

@@ -4,12 +4,10 @@ from typing import Literal, Self
 
 from msgspec import Struct
 
+from dask_hpa.model.advice import Advice
 from dask_hpa.model.cluster import Group
 from dask_hpa.model.reading import Reading
-from dask_hpa.model.wishes import Advice
-
-STALE_AFTER = 30.0
-NO_SCHEDULER_AFTER = 600.0
+from dask_hpa.policy.tuning import HPA_LAG
 
 Trouble = Literal["scheduler", "starting", "kubernetes"]
 
@@ -17,6 +15,14 @@ Trouble = Literal["scheduler", "starting", "kubernetes"]
 class Rules(Struct, frozen=True):
     hpa_period: float = 15.0
     reaper_grace: float = 300.0
+    replica: str = ""  # This copy of the adapter.
+
+
+class Told(Struct, frozen=True):
+    """The numbers that this replica has given out for one group."""
+
+    last: dict[int, float] = {}  # When each last was.
+    lag: float = HPA_LAG  # How much later one can still change the Deployment.
 
 
 class Snapshot(Struct, frozen=True):
@@ -29,6 +35,7 @@ class Snapshot(Struct, frozen=True):
     unbroken_since: float | None = None  # The start of this run of good readings of one scheduler id.
     absent_since: float | None = None  # Since when its Service has selected no Running pod.
     trouble: Trouble = "scheduler"  # Where `error` lies.
+    told: dict[str, Told] = {}  # By group UID.
 
 
 class State(Struct, frozen=True):

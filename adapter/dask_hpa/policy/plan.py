@@ -1,26 +1,23 @@
-"""Plan all groups of one scheduler together."""
-
-from collections.abc import Sequence
+"""The path to a size, for all groups of one scheduler: observe, demand, forecast, floors, shrink, actions."""
 
 from msgspec.structs import replace
 
 from dask_hpa.model.decision import Decision
-from dask_hpa.model.reading import Reading, Worker
-from dask_hpa.policy import scaled, watched
+from dask_hpa.model.reading import Reading
 from dask_hpa.policy.actions.advice import advise
+from dask_hpa.policy.actions.quota import track_yielding
 from dask_hpa.policy.actions.reaping import to_reap
-from dask_hpa.policy.demand.clients import place_clients
-from dask_hpa.policy.demand.tasks import count_demand
-from dask_hpa.policy.explain import pod_reasons, setup_reasons
+from dask_hpa.policy.actions.writes import writes, writes_in_doubt
+from dask_hpa.policy.explain.status import sized_status, unsized_status
 from dask_hpa.policy.forecast.allocation import Allocation
-from dask_hpa.policy.forecast.data import charge_data
-from dask_hpa.policy.forecast.placement import place
-from dask_hpa.policy.inputs import NO_SCHEDULER_AFTER, STALE_AFTER, History, Rules, Snapshot, lasted
+from dask_hpa.policy.inputs import History, Rules, Snapshot, Told, lasted
 from dask_hpa.policy.observe.group import Observation, observe
 from dask_hpa.policy.observe.matching import match_workers
-from dask_hpa.policy.observe.stock import unrestricted_part
-from dask_hpa.policy.observe.views import GroupView
-from dask_hpa.reasons import Cause, because
+from dask_hpa.policy.observe.views import PodView
+from dask_hpa.policy.observe.watch_lag import watch_lag
+from dask_hpa.policy.shrink.steps import shrink
+from dask_hpa.policy.size import claim_floors, share_out
+from dask_hpa.policy.tuning import NO_SCHEDULER_AFTER, STALE_AFTER
 
 _NOTHING = Reading("", "probe")
 
@@ -40,58 +37,41 @@ def plan(snapshot: Snapshot, history: History, rules: Rules, now: float) -> tupl
         for group in snapshot.groups
     ]
     views = [seen.view for seen in observed]
-    allocation, known_restricted = None, history.known_restricted
-    if reading is not _NOTHING or gone:
-        allocation, known_restricted = _share_out(
-            views, reading, unmapped, known_restricted, fresh or gone, rules, now
-        )
-    decisions = [_decide(seen, snapshot, allocation, gone) for seen in observed]
-    advice = advise(allocation, [decision.status for decision in decisions])
-    return decisions, History({view.group.uid: view.memory() for view in views}, known_restricted, advice)
-
-
-def _share_out(
-    views: Sequence[GroupView],
-    reading: Reading,
-    unmapped: Sequence[Worker],
-    known_restricted: int,
-    fresh: bool,
-    rules: Rules,
-    now: float,
-) -> tuple[Allocation, int]:
-    countable = unmapped
-    if reading.source == "stock":
-        reading, countable, known_restricted = unrestricted_part(reading, views, unmapped, known_restricted)
+    restricted, advice = history.known_restricted, None
+    if reading is _NOTHING and not gone:
+        decisions = [
+            Decision(unsized_status(s, snapshot, None, now), writes_in_doubt(s.view)) for s in observed
+        ]
     else:
-        known_restricted = 0
-    demands = count_demand(reading.kinds, views, countable)
-    # An unmapped worker that may be in one of our own pods is no extra capacity.
-    doubtful = bool(unmapped) and any(map(setup_reasons.may_hide_a_worker, views))
-    work, homeless = place(demands, reading, views, [] if doubtful else countable, rules, now)
-    data = charge_data(views, work, reading.device_data, now)
-    reasons = tuple(setup_reasons.of_tasks(homeless, reading.unplaced, reading.source == "stock"))
-    allocation = Allocation(
-        views, reading, work, data, reasons, len(unmapped), fresh, rules, now, place_clients(reading, views)
-    )
-    return allocation, known_restricted
+        allocation, restricted = share_out(views, reading, unmapped, restricted, fresh or gone, rules, now)
+        decided = [_decide(seen, snapshot, allocation) for seen in observed]
+        decisions = [
+            _with_reaping(d, seen, allocation) for seen, (d, _) in zip(observed, decided, strict=True)
+        ]
+        statuses = {view: decision.status for view, decision in zip(views, decisions, strict=True)}
+        advice = advise(allocation, snapshot, statuses, [each for _, chosen in decided for each in chosen])
+    return decisions, History({view.group.uid: view.memory() for view in views}, restricted, advice)
 
 
-def _decide(seen: Observation, snapshot: Snapshot, allocation: Allocation | None, gone: bool) -> Decision:
-    view = seen.view
-    decide = watched.decide if view.group.sized_by else scaled.decide
-    if allocation is None:
-        return decide(seen, snapshot, None, ())
-    if gone:
-        reason = because(Cause.NO_SCHEDULER, "its scheduler has had no Running pod for 10 min")
-        decision = decide(seen, snapshot, allocation, [reason])
-        return replace(decision, status=replace(decision.status, expires=allocation.now + STALE_AFTER))
-    decision = decide(seen, snapshot, allocation, list(pod_reasons.seen_by_the_scheduler(view)))
-    certain = (
-        allocation.fresh
-        and not allocation.unmapped
-        and not view.group.frozen
-        and decision.status.is_judged(allocation.now)
-    )
-    if certain and (pod := to_reap(view, allocation.rules, allocation.now)):
-        return replace(decision, actions=replace(decision.actions, reap=pod))
+def _decide(seen: Observation, snapshot: Snapshot, allocation: Allocation) -> tuple[Decision, list[PodView]]:
+    """With the pods that are to go."""
+    view, group, now = seen.view, seen.view.group, allocation.now
+    lag = None if group.sized_by else watch_lag(view, now)
+    if view.needs_probe or group.problem or lag:
+        return Decision(unsized_status(seen, snapshot, allocation, now, lag), writes_in_doubt(view)), []
+    track_yielding(view, allocation)
+    floors, reasons = claim_floors(view, allocation)
+    if group.sized_by:  # Its platform sets its size. Its pods are judged and may be reaped, and no more.
+        return Decision(sized_status(seen, snapshot, allocation, floors, reasons, None)), []
+    wanted = max(floor.pods for floor in floors)
+    step = shrink(view, wanted, snapshot.told.get(group.uid, Told()), allocation)
+    status = sized_status(seen, snapshot, allocation, floors, reasons, step)
+    return Decision(status, writes(view, wanted, step, allocation)), step.chosen
+
+
+def _with_reaping(decision: Decision, seen: Observation, allocation: Allocation) -> Decision:
+    certain = allocation.fresh and allocation.has_scheduler and not allocation.unmapped
+    if certain and not seen.view.group.frozen and decision.status.is_judged(allocation.now):
+        pod = to_reap(seen.view, allocation.rules, allocation.now)
+        return replace(decision, actions=replace(decision.actions, reap=pod)) if pod else decision
     return decision

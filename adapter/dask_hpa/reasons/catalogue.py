@@ -91,6 +91,8 @@ class Cause(StrEnum):
         "delete those pods so that they are replaced, or turn on the reaper")
     HPA_INACTIVE = ("HPAInactive", FAULT, DELAY, "the HPA is not scaling", "see `kubectl describe hpa`")
     MARKS_STUCK = ("MarksStuck", FAULT, SHRINK_DELAY, "a shrink would remove a busy pod")
+    PROBE_INCOMPLETE = ("ProbeIncomplete", FAULT, SHRINK_DELAY, "the probe can't tell which pods may go",
+        "upgrade dask-hpa and attach again, or run an earlier Dask; the scheduler's log has the error")
     COST_CONFLICT = ("CostConflict", FAULT, OTHER, "something else sets deletion costs")
     FITS_NO_GROUP = ("FitsNoGroup", FAULT, OTHER, "the waiting tasks fit no group",
         "attach a group that has those resources, or correct the tasks")
@@ -107,6 +109,7 @@ class Cause(StrEnum):
     SHUFFLE = ("HeldByShuffle", NOTE, HOLDER, "a shuffle")
     KEPT = ("HeldByRequest", NOTE, HOLDER, "a client's request")
     LONG_TASK = ("HeldByLongTask", NOTE, HOLDER, "a long task")
+    RESULT = ("HeldByResult", NOTE, HOLDER, "a result that must stay where it is")
     DATA = ("HeldByData", NOTE, OTHER, "results need the memory")
     STRANDED = ("DataNeedsRecipient", NOTE, OTHER, "a leaving worker's results need a pod to go to")
     EXPIRY = ("WorkerExpiring", NOTE, OTHER, "results need a pod that outlives their worker's --lifetime")
@@ -124,7 +127,8 @@ class Cause(StrEnum):
     QUOTA_SHARED = ("QuotaShared", NOTE, OTHER, "other groups use the quota")
     ROLLOUT = ("Rollout", NOTE, SHRINK_DELAY, "the size is held during a rollout")
     MARKING = ("MarkingVictims", NOTE, SHRINK_DELAY, "the pods to remove are not yet marked")
-    RECOVERING = ("HoldAfterOutage", NOTE, SHRINK_DELAY, "the size is held until the HPA reads the metric")
+    EMPTYING = ("EmptyingPods", NOTE, SHRINK_DELAY, "the pods to remove are being emptied")
+    RESTARTING = ("WorkersRestarting", NOTE, SHRINK_DELAY, "a client is restarting workers")
     TOLERANCE = ("WithinTolerance", NOTE, DELAY, "the HPA ignores so small a difference")
     WINDOW = ("WaitingOutWindow", NOTE, OTHER, "the scale-down window has yet to end")
     TOO_LATE = ("PodsWouldArriveLate", NOTE, OTHER, "more would join only after the work is done")

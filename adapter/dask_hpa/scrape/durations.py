@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from dask_hpa.scrape.limits import MAX_SECONDS
+from dask_hpa.model.bounds import MAX_SECONDS
 from dask_hpa.scrape.stock_totals import Prefix, Totals
 
 _NONE = Prefix()

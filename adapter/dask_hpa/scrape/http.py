@@ -63,9 +63,9 @@ class Dashboard:
             self._large.remove(route)
         return body
 
-    async def post(self, route: str, body: bytes) -> None:
+    async def post(self, route: str, body: bytes, headers: dict[str, str]) -> None:
         """To the port and scheme that have just answered. The reply's body is never read."""
-        async with await self._request(self._scheme, route, body) as response:
+        async with await self._request(self._scheme, route, body, headers) as response:
             if response.status != 204:
                 raise ScrapeError("status", f"{route} answered {response.status}")
 
@@ -88,14 +88,16 @@ class Dashboard:
                 raise ScrapeError("status", f"{route} answered {response.status}; see the scheduler's log")
             return await _read(response, route, limit)
 
-    async def _request(self, scheme: str, route: str, body: bytes | None = None) -> aiohttp.ClientResponse:
+    async def _request(
+        self, scheme: str, route: str, body: bytes | None = None, headers: dict[str, str] | None = None
+    ) -> aiohttp.ClientResponse:
         host, port = self._target.host, self._target.port
         try:
             if (url := self._urls.get((scheme, route))) is None:
                 url = self._urls[scheme, route] = URL.build(scheme=scheme, host=host, port=port, path=route)
             if body is None:
                 return await self._session.get(url, allow_redirects=False)
-            headers = {"Content-Type": "application/json"}
+            headers = {"Content-Type": "application/json", **(headers or {})}
             return await self._session.post(url, data=body, headers=headers, allow_redirects=False)
         except (aiohttp.ClientError, OSError, ValueError) as error:
             if isinstance(error, OSError) and error.errno == errno.ECONNREFUSED:

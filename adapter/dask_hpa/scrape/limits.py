@@ -1,4 +1,4 @@
-"""What a tenant's reply may hold. Each limit is well above real use."""
+"""How long and how large a tenant's reply may be. Each limit is well above real use."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -13,14 +13,7 @@ SMALL_BYTES = 128 << 10  # About 500 workers. Longer replies take turns.
 MAX_BYTES = 8 << 20
 MAX_PAGE_BYTES = 16 << 20  # HTML spends about 1 kB on a worker.
 MAX_VALUES = 400_000
-MAX_WORKERS = 10_000
-MAX_KINDS = 256
 MAX_PREFIXES = 2000
-MAX_RESOURCES = 32
-MAX_TEXT = 300
-MAX_COUNT = 10**9
-MAX_SECONDS = 1e10
-MAX_AMOUNT = 1e18
 MAX_AGE = 20.0
 
 _PIECE = 64 << 10

@@ -1,34 +1,26 @@
-"""Decodes and checks the probe's reply."""
+"""Decodes the probe's reply. The types bound each value, and this checks that the parts agree."""
 
 import msgspec
+from msgspec.structs import replace
 
-from dask_hpa.model.reading import Departure, Reading, Stage, TaskKind, Worker
-from dask_hpa.model.wishes import Wishes
+from dask_hpa.model.bounds import MAX_KINDS, MAX_WORKERS, Count, Seconds, Words
+from dask_hpa.model.reading import ClientWaits, Reading, Shrinks
 from dask_hpa.scrape.errors import ScrapeError, malformed, too_large
-from dask_hpa.scrape.limits import (
-    MAX_AGE,
-    MAX_AMOUNT,
-    MAX_COUNT,
-    MAX_KINDS,
-    MAX_RESOURCES,
-    MAX_SECONDS,
-    MAX_TEXT,
-    MAX_WORKERS,
-    decode,
-)
-from dask_hpa.scrape.wishes import with_wishes
+from dask_hpa.scrape.limits import MAX_AGE, decode
 
 ROUTE = "/dask-hpa/v1/reading"
 VERSION = 1
-MAX_STAGES = 64
 
 
 class _Reply(msgspec.Struct):
     version: int
-    age: float
-    worker_count: int
+    age: Seconds
+    worker_count: Count
     reading: Reading
-    wishes: Wishes | None = None  # Beside the reading, which may come from a cache.
+    # These are beside the reading, since that may come from a cache.
+    waits: ClientWaits | None = msgspec.field(default=None, name="wishes")
+    abilities: Words = ()
+    shrinks: Shrinks | None = None
 
 
 _DECODER = msgspec.json.Decoder(_Reply)
@@ -36,100 +28,40 @@ _DECODER = msgspec.json.Decoder(_Reply)
 
 def parse_reply(body: bytes) -> Reading:
     reply = decode(ROUTE, _DECODER, body)
-    reading, kinds = reply.reading, len(reply.reading.kinds)
+    reading, workers, waits = reply.reading, reply.reading.workers, reply.waits or ClientWaits()
     if reply.version != VERSION:
         raise ScrapeError("version", "the probe's reply has an unknown version; upgrade dask-hpa")
-    if len(reading.workers) > MAX_WORKERS:
+    if len(workers) > MAX_WORKERS:
         raise too_large(ROUTE, f"{MAX_WORKERS:,} workers")
-    if kinds > MAX_KINDS:
+    if len(reading.kinds) > MAX_KINDS:
         raise too_large(ROUTE, f"{MAX_KINDS} kinds of task")
-    if not (
-        reading.source == "probe"
-        and 0 < len(reading.scheduler_id) <= MAX_TEXT
-        and 0 <= reading.unplaced <= MAX_COUNT
-        and 0 <= reply.worker_count <= MAX_COUNT
-        and reply.age >= 0
-    ):
-        raise malformed(ROUTE, "a total or the id is out of range")
-    if reply.worker_count != len(reading.workers):
+    if not _agrees(reading):
+        raise malformed(ROUTE, "its parts disagree")
+    if reply.worker_count != len(workers):
         raise ScrapeError(
             "partial",
-            f"the probe listed {len(reading.workers)} of {reply.worker_count} workers; "
+            f"the probe listed {len(workers)} of {reply.worker_count} workers; "
             "restart the scheduler with the probe that dask-hpa ships",
         )
     if reply.age > MAX_AGE:
         raise ScrapeError(
             "stale", f"the probe's reading is over {MAX_AGE:g} s old; give the scheduler more CPU"
         )
-    if not all(map(_sound_kind, reading.kinds)):
-        raise malformed(ROUTE, "a kind of task is out of range")
-    if len(reading.stages) > MAX_STAGES or not all(
-        _sound_stage(stage, kinds, place) for place, stage in enumerate(reading.stages)
-    ):
-        raise malformed(ROUTE, "a stage of waiting tasks is out of range")
-    if len(departures := reading.departures or ()) > MAX_WORKERS or not all(
-        map(_sound_departure, departures)
-    ):
-        raise malformed(ROUTE, "a worker that left has a value out of range")
-    for worker in reading.workers:
-        if not sound_worker(worker, kinds):
-            raise malformed(ROUTE, f"worker {worker.name[:40]!r} has a value out of range")
-    return with_wishes(ROUTE, msgspec.structs.replace(reading, age=reply.age), reply.wishes)
-
-
-def _sound_resources(resources: dict[str, float]) -> bool:
-    if len(resources) > MAX_RESOURCES:
-        return False
-    for name, amount in resources.items():
-        if len(name) > MAX_TEXT or not 1e-10 < amount <= MAX_AMOUNT:
-            return False
-    return True
-
-
-def _sound_kind(kind: TaskKind) -> bool:
-    return (
-        0 <= kind.unstarted <= MAX_COUNT
-        and 0 <= (kind.seconds or 0) <= MAX_SECONDS
-        and 0 <= (kind.mean or 0) <= MAX_SECONDS
-        and _sound_resources(kind.resources)
+    if kept := {name for request in waits.requests for name in request.workers}:
+        workers = tuple(replace(worker, kept=True) if worker.name in kept else worker for worker in workers)
+    return replace(
+        reading, age=reply.age, workers=workers, waits=waits, abilities=reply.abilities, shrinks=reply.shrinks
     )
 
 
-def _sound_stage(stage: Stage, kinds: int, place: int) -> bool:
+def _agrees(reading: Reading) -> bool:
+    """Every index points at a kind or an earlier stage."""
+    kinds = len(reading.kinds)
     return (
-        0 < stage.tasks <= MAX_COUNT
-        and 0 <= (stage.seconds or 0) <= MAX_SECONDS
-        and 0 <= stage.inputs <= MAX_COUNT
-        and len(stage.behind) <= kinds
-        and len(stage.after) <= place
-        and all(0 <= index < kinds for index in stage.behind)
-        and all(0 <= index < place for index in stage.after)
-        and _sound_resources(stage.resources)
-    )
-
-
-def _sound_departure(left: Departure) -> bool:
-    return (
-        0 <= left.serial | left.tasks | left.results < 1 << 30 and len(left.name + left.host) <= 2 * MAX_TEXT
-    )
-
-
-def sound_worker(w: Worker, kinds: int) -> bool:
-    if len(w.running) > kinds:
-        return False
-    for entry in w.running:
-        if not (0 <= entry.kind < kinds and 0 < entry.tasks <= MAX_COUNT and 0 <= entry.age <= MAX_SECONDS):
-            return False
-    return (
-        # The union of the bits is negative, or too long, if any one number is.
-        0 <= w.threads | w.unstarted | w.pinned | w.seceded | w.actors | w.keys | w.sole_keys < 1 << 30
-        and 0 <= w.memory_limit | w.bytes | w.overhead | w.unweighed < 1 << 63
-        and 0 <= w.cancelled <= w.threads
-        and 0 <= (w.age or 0) <= MAX_SECONDS
-        and w.threads > 0
-        and 0 <= w.silent <= MAX_SECONDS
-        and len(w.name) <= MAX_TEXT
-        and len(w.host) <= MAX_TEXT
-        and len(w.status) <= MAX_TEXT
-        and (not w.resources or _sound_resources(w.resources))
+        reading.source == "probe"
+        and bool(reading.scheduler_id)
+        and all(worker.cancelled <= worker.threads for worker in reading.workers)
+        and all(entry.kind < kinds for worker in reading.workers for entry in worker.running)
+        and all(index < kinds for stage in reading.stages for index in stage.behind)
+        and all(index < place for place, stage in enumerate(reading.stages) for index in stage.after)
     )

@@ -1,19 +1,21 @@
 """Reads one scheduler: from the probe if it has one, from stock routes if not."""
 
 import asyncio
+import hmac
 
 import aiohttp
 import msgspec
 
 from dask_hpa import clock
+from dask_hpa.model.advice import Advice
 from dask_hpa.model.reading import Reading
-from dask_hpa.model.wishes import Advice
 from dask_hpa.scrape import limits
 from dask_hpa.scrape.errors import ScrapeError
 from dask_hpa.scrape.http import Dashboard, Target
 from dask_hpa.scrape.probe_reply import ROUTE, parse_reply
 from dask_hpa.scrape.stock import Stock
-from dask_hpa.scrape.wishes import ADVICE_ROUTE
+
+ADVICE_ROUTE = "/dask-hpa/v1/advice"
 
 # A scheduler opens its port before it loads the probe, so for this long a 404 settles nothing.
 START_UP = 15.0
@@ -47,13 +49,18 @@ class Scraper:
                 self._stock, self._missing_since, self._next_try = Stock(self._dashboard), None, 0.0
             raise
 
-    async def advise(self, advice: Advice) -> None:
-        """Only to the probe whose reading it answers. Raises only ScrapeError."""
+    async def advise(self, advice: Advice, key: str = "") -> None:
+        """Only to the probe whose reading it answers. Raises only ScrapeError.
+
+        It is signed with `key`, the UID of the scheduler's pod, which is never sent.
+        """
         if advice.scheduler_id != self._probed_id:
             return
+        body = msgspec.json.encode(advice)
+        signature = hmac.digest(key.encode(), body, "sha256").hex()
         try:
             async with asyncio.timeout(limits.DEADLINE):
-                await self._dashboard.post(ADVICE_ROUTE, msgspec.json.encode(advice))
+                await self._dashboard.post(ADVICE_ROUTE, body, {"Dask-HPA-Signature": signature})
         except TimeoutError:
             raise ScrapeError("timeout", f"{ADVICE_ROUTE} did not answer") from None
 

@@ -2,12 +2,13 @@
 
 import asyncio
 
+from dask_hpa.model.bounds import MAX_AMOUNT, MAX_COUNT
 from dask_hpa.model.reading import Reading, Running, TaskKind, Worker
 from dask_hpa.scrape.ages import Ages
 from dask_hpa.scrape.durations import Durations
 from dask_hpa.scrape.errors import ScrapeError
 from dask_hpa.scrape.http import Dashboard
-from dask_hpa.scrape.limits import MAX_AMOUNT, MAX_COUNT, MAX_PAGE_BYTES
+from dask_hpa.scrape.limits import MAX_PAGE_BYTES
 from dask_hpa.scrape.stock_totals import COUNTS, METRICS, Totals, parse_counts, parse_metrics
 from dask_hpa.scrape.stock_workers import IDENTITY, PAGE, Details, Row, parse_identity, parse_page
 

@@ -1,12 +1,12 @@
 """A stock scheduler's totals, from /metrics or, without prometheus_client, from counts.json."""
 
 import re
-from typing import Annotated
 
 import msgspec
 
+from dask_hpa.model.bounds import MAX_AMOUNT, MAX_COUNT, Count
 from dask_hpa.scrape.errors import malformed
-from dask_hpa.scrape.limits import MAX_AMOUNT, MAX_COUNT, MAX_PREFIXES, decode, pieces
+from dask_hpa.scrape.limits import MAX_PREFIXES, decode, pieces
 
 METRICS = "/metrics"
 COUNTS = "/json/counts.json"
@@ -92,20 +92,17 @@ def _record(prefix: Prefix, state: bytes, value: float) -> None:
             prefix.erred = value
 
 
-_Count = Annotated[int, msgspec.Meta(ge=0, le=MAX_COUNT)]
-
-
 class Counts(msgspec.Struct):
-    tasks: _Count
-    waiting: _Count
-    processing: _Count
-    unrunnable: _Count
-    memory: _Count
-    erred: _Count
-    released: _Count
-    workers: _Count
-    cores: _Count
-    desired_workers: _Count
+    tasks: Count
+    waiting: Count
+    processing: Count
+    unrunnable: Count
+    memory: Count
+    erred: Count
+    released: Count
+    workers: Count
+    cores: Count
+    desired_workers: Count
 
     def totals(self) -> Totals:
         """The queue is not given: it is what the other states leave."""

@@ -6,17 +6,18 @@ from typing import Annotated
 
 import msgspec
 
-from dask_hpa.scrape.errors import malformed, too_large
-from dask_hpa.scrape.limits import (
-    MAX_AMOUNT,
+from dask_hpa.model.bounds import (
     MAX_COUNT,
     MAX_RESOURCES,
     MAX_SECONDS,
     MAX_TEXT,
     MAX_WORKERS,
-    decode,
-    pieces,
+    Amount,
+    Count,
+    Text,
 )
+from dask_hpa.scrape.errors import malformed, too_large
+from dask_hpa.scrape.limits import decode, pieces
 
 PAGE = "/info/main/workers.html"
 IDENTITY = "/json/identity.json"
@@ -101,31 +102,26 @@ def _seconds(cell: str) -> float:
     return min(max(seconds, 0.0), MAX_SECONDS)
 
 
-_Text = Annotated[str, msgspec.Meta(max_length=MAX_TEXT)]
-_Amount = Annotated[float, msgspec.Meta(ge=0, le=MAX_AMOUNT)]
-_Count = Annotated[int, msgspec.Meta(ge=0, le=MAX_COUNT)]
-
-
 class _TaskCounts(msgspec.Struct, frozen=True, gc=False):
-    memory: _Count = 0
-    seceded: _Count = msgspec.field(default=0, name="long-running")
+    memory: Count = 0
+    seceded: Count = msgspec.field(default=0, name="long-running")
 
 
 class _Heartbeat(msgspec.Struct, frozen=True, gc=False):
-    managed_bytes: _Amount = 0
-    memory: _Amount = 0
+    managed_bytes: Amount = 0
+    memory: Amount = 0
     task_counts: _TaskCounts = _TaskCounts()
 
 
 class Details(msgspec.Struct, frozen=True, gc=False):
-    status: _Text
-    resources: Annotated[dict[_Text, _Amount], msgspec.Meta(max_length=MAX_RESOURCES)] | None = None
+    status: Text
+    resources: Annotated[dict[Text, Amount], msgspec.Meta(max_length=MAX_RESOURCES)] | None = None
     metrics: _Heartbeat = _Heartbeat()
 
 
 class Identity(msgspec.Struct):
-    id: _Text
-    workers: Annotated[dict[_Text, Details], msgspec.Meta(max_length=MAX_WORKERS)]
+    id: Text
+    workers: Annotated[dict[Text, Details], msgspec.Meta(max_length=MAX_WORKERS)]
 
 
 _IDENTITY = msgspec.json.Decoder(Identity)

@@ -71,7 +71,7 @@ async def run(config: Config, kubeconfig: str | None = None, context: str | None
         for writer in writers:
             stack.callback(writer.stop)
         session = await stack.enter_async_context(scrape.open_session())
-        collector = Collector(config, looking, session, inventory, store, telemetry, writers)
+        collector = Collector(config, looking, session, inventory, store, telemetry, writers, lease)
         keeper = Keeper(await new_client(), lease, store.learnt, config.namespace, config.name)
         pulse = _Pulse(lease, telemetry)
 

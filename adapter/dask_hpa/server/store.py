@@ -3,7 +3,11 @@
 from collections.abc import Iterator
 
 from dask_hpa.model.status import Status
+from dask_hpa.policy import Told
+from dask_hpa.policy.tuning import HPA_LAG
 from dask_hpa.server.learnt.shard import Learnt
+
+_NOTHING_TOLD = Told()
 
 
 class Unknown(Exception):
@@ -13,6 +17,7 @@ class Unknown(Exception):
 class Store:
     def __init__(self) -> None:
         self._namespaces: dict[str, dict[str, Status]] = {}
+        self._told: dict[str, Told] = {}
         # False until Kubernetes has been listed: a missing group is then unknown, not absent.
         self.synced = False
         self.learnt = Learnt()
@@ -33,12 +38,23 @@ class Store:
         for name in list(self._namespaces) if namespace is None else [namespace]:
             yield from list(self._namespaces.get(name, {}).values())
 
+    def hand_out(self, status: Status, now: float, lag: float = HPA_LAG) -> int:
+        """The number for an HPA, which may act on it for `lag` seconds. The policy is told of each one.
 
-def served_value(status: Status, now: float) -> int:
-    """Age is checked on every read, so a stalled collector can't leave an old number in service."""
-    group = f"{status.namespace}/{status.name}"
-    if status.served is None:
-        raise Unknown(f"{group} has no value: {status.error}")
-    if now > status.expires:
-        raise Unknown(f"{group} has no value: its last one expired {now - status.expires:.0f} s ago")
-    return status.served
+        Age is checked on every read, so a stalled collector can't leave an old number in service.
+        """
+        group = f"{status.namespace}/{status.name}"
+        if status.served is None:
+            raise Unknown(f"{group} has no value: {status.error}")
+        if now > status.expires:
+            raise Unknown(f"{group} has no value: its last one expired {now - status.expires:.0f} s ago")
+        kept = max(status.window or 0, lag)
+        last = {value: at for value, at in self.told(status.uid).last.items() if now - at < kept}
+        self._told[status.uid] = Told(last | {status.served: now}, lag)
+        return status.served
+
+    def told(self, uid: str) -> Told:
+        return self._told.get(uid, _NOTHING_TOLD)
+
+    def forget(self, uid: str) -> None:
+        self._told.pop(uid, None)

@@ -1,38 +1,60 @@
-"""What to tell a probe that waits: who gets which pods, what is on its way, and what will never come."""
+"""What to tell a probe: which pods to set aside, who gets which, what is on its way and what is not."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from dask_hpa import text
+from dask_hpa.model.advice import Advice, Answer, Coming, Leaver
 from dask_hpa.model.status import Status
-from dask_hpa.model.wishes import Advice, Answer, Coming
 from dask_hpa.policy.demand.clients import PlacedRequest, unjoined_processes
 from dask_hpa.policy.demand.tasks import shape_of, slots_per_pod
 from dask_hpa.policy.forecast.allocation import Allocation
 from dask_hpa.policy.forecast.prices import Prices
+from dask_hpa.policy.inputs import Snapshot, Told
+from dask_hpa.policy.observe.matching import addresses_of
 from dask_hpa.policy.observe.views import GroupView, PodView
+from dask_hpa.policy.shrink.steps import needs_lock
+from dask_hpa.policy.tuning import STALE_AFTER
 from dask_hpa.reasons import Cause, Reason, Role
 
 MOST_UNFIT, MOST_OFFERS = 16, 8
 
 
-def advise(allocation: Allocation | None, statuses: Sequence[Status]) -> Advice | None:
-    """`statuses` are in the order of the allocation's groups."""
-    if allocation is None or not allocation.fresh or not allocation.reading.wishes.listening:
+def advise(
+    allocation: Allocation, snapshot: Snapshot, of: dict[GroupView, Status], chosen: Sequence[PodView]
+) -> Advice | None:
+    """None if there is nothing to say."""
+    reading, rules = allocation.reading, allocation.rules
+    told = {view: snapshot.told.get(view.group.uid, Told()) for view in of}
+    locks = tuple(view.group.uid for view in of if view.asks and needs_lock(view, told[view], allocation.now))
+    shrinking = reading.shrinks and (chosen or locks or reading.shrinks.pods or reading.shrinks.locks)
+    if not allocation.fresh or not (shrinking or reading.waits.listening):
         return None
-    of = dict(zip(allocation.groups, statuses, strict=True))
     unfit = tuple(_unfit(allocation))[:MOST_UNFIT]
-    offers = (
-        f"{view.group.name} has {text.needs(view.shape.resources)}"
-        for view in allocation.groups[:MOST_OFFERS]
-    )
+    offers = (f"{view.group.name} has {text.needs(view.shape.resources)}" for view in list(of)[:MOST_OFFERS])
     return Advice(
-        allocation.reading.scheduler_id,
-        allocation.reading.wishes.turn,
+        reading.scheduler_id,
+        reading.waits.turn,
         tuple(_answer(placed, of) for placed in allocation.clients.requests),
         tuple(filter(None, (_coming(view, status, allocation) for view, status in of.items()))),
         unfit,
         ", ".join(offers) if unfit else "",
+        sender=rules.replica,
+        aside=tuple(_leavers(allocation.groups, chosen)) if reading.shrinks else None,
+        locks=locks,
+        lease=STALE_AFTER + max(each.lag for each in told.values()),  # No number outlives it.
     )
+
+
+def _leavers(groups: Sequence[GroupView], chosen: Sequence[PodView]) -> Iterator[Leaver]:
+    """A pod that is being deleted stays aside. An address that pods share names none of them."""
+    uids = {each.pod.uid for each in chosen if each.pod.scheduled}
+    users = Counter(host for view in groups for pod in view.group.pods for host in addresses_of(pod))
+    for view in groups:
+        for each in (*view.active, *view.draining):
+            if (pod := each.pod).uid in uids or (pod.terminating and each.aside):
+                hosts = tuple(sorted(host for host in addresses_of(pod) if users[host] == 1))
+                yield Leaver(pod.uid, view.group.uid, pod.name, tuple(w.name for w in each.workers), hosts)
 
 
 def _unfit(allocation: Allocation) -> Iterator[dict[str, float]]:
@@ -49,6 +71,8 @@ def _coming(view: GroupView, status: Status, allocation: Allocation) -> Coming |
         pods = view.group.replicas
     workers = max(0, pods - view.counts.joined) * (view.shape.processes or 1)
     workers += sum(unjoined_processes(view, each) for each in view.active)
+    if (status.wanted or 0) >= view.group.replicas:  # Those that are aside are about to come back.
+        workers += sum(len(each.workers) for each in view.active if each.aside)
     prices = Prices.of(view, allocation.rules)
     return Coming(workers, view.shape.resources, 2 * (prices.startup + prices.period)) if workers else None
 

@@ -1,37 +1,39 @@
-"""`dask-hpa/protect-busy`: keep node autoscalers from removing a busy pod's node."""
+"""Keep node autoscalers from consolidating a held pod's node, since a drain might not save that pod.
+
+`dask-hpa/protect-busy` extends this to every busy pod.
+"""
 
 from dask_hpa import names
 from dask_hpa.model.cluster import Pod
+from dask_hpa.model.status import Tier
+from dask_hpa.policy.actions.marks import Annotations
 from dask_hpa.policy.inputs import LastingState
 from dask_hpa.policy.observe.views import GroupView
-
-RELEASE_AFTER = 30.0  # Protection outlasts the gaps between tasks.
-
-Annotations = dict[str, str | None]
+from dask_hpa.policy.tuning import PROTECTION_LASTS
 
 
-class LastBusy(LastingState, frozen=True):
+class LastNeeded(LastingState, frozen=True):
     pods: dict[str, float] = {}  # By UID.
 
 
-def protect(view: GroupView, now: float) -> tuple[dict[str, Annotations], LastBusy]:
+def protect(view: GroupView, now: float) -> dict[str, Annotations]:
     """The annotations to change, by pod UID."""
-    wanted, past = view.group.settings.protect_busy, view.recall(LastBusy).pods
-    changes, last_busy = {}, {}
+    group, past = view.group, view.recall(LastNeeded).pods
+    changes, last_needed = release_from_leaving_nodes(view), {}
     for each in view.active:
-        pod, protects = each.pod, wanted and not each.pod.node_leaving
-        if protects and (each.busy or pod.protected):
-            last_busy[pod.uid] = now if each.busy else past.get(pod.uid, now)
+        pod = each.pod
+        # Unless a node's departure can be seen, the protection could keep its pods from ever draining.
+        needs = (each.tier is Tier.HELD and group.sees_nodes) or (each.busy and group.settings.protect_busy)
         if pod.protected:
-            if not protects or now - last_busy[pod.uid] >= RELEASE_AFTER:
+            last_needed[pod.uid] = now if needs else past.get(pod.uid, now)
+            if now - last_needed[pod.uid] >= PROTECTION_LASTS:
                 changes[pod.uid] = _released(pod)
-        elif protects and each.busy:
-            ours = {
-                key: value for key, value in names.PROTECTIONS.items() if key not in pod.others_protections
-            }
+        elif needs and not pod.node_leaving:
+            ours = {k: value for k, value in names.PROTECTIONS.items() if k not in pod.others_protections}
             if ours:
                 changes[pod.uid] = {**ours, names.PROTECTED: ",".join(ours)}
-    return changes, LastBusy(last_busy)
+    view.remember(LastNeeded(last_needed))
+    return changes
 
 
 def release_from_leaving_nodes(view: GroupView) -> dict[str, Annotations]:

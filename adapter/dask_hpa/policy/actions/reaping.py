@@ -1,4 +1,4 @@
-"""Which dropped pod may be deleted, so that it is replaced."""
+"""Which dropped pod may be deleted, so that it is replaced. One that never joined may only be slow."""
 
 from dask_hpa.model.status import Activity
 from dask_hpa.policy.inputs import Rules, lasted
@@ -14,8 +14,6 @@ def to_reap(view: GroupView, rules: Rules, now: float) -> tuple[str, str] | None
     gone = [
         (each.absent_since, each.pod.name, each.pod.uid)
         for each in view.active
-        if each.activity in (Activity.DROPPED, Activity.NEVER_JOINED)
-        and lasted(each.absent_since, grace, now)
-        and (each.ever_joined or view.counts.joined)
+        if each.activity is Activity.DROPPED and lasted(each.absent_since, grace, now)
     ]
     return min(gone)[1:] if gone else None

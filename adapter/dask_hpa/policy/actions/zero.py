@@ -2,50 +2,33 @@
 
 from dask_hpa.model.cluster import Hpa
 from dask_hpa.model.decision import Resize
-from dask_hpa.policy.inputs import State, lasted, since
+from dask_hpa.policy.inputs import State, lasted
 from dask_hpa.policy.observe.views import GroupView
-
-WAKING_LASTS = 4.0
-
-
-class Unwanted(State, frozen=True):
-    since: float | None = None
+from dask_hpa.policy.shrink.steps import Shrink
+from dask_hpa.policy.tuning import WAKING_LASTS
 
 
 class Asleep(State, frozen=True):
     last: float | None = None
 
 
-def is_woken_by_us(view: GroupView) -> bool:
-    hpa = view.group.hpa
-    return hpa is not None and view.group.settings.scale_to_zero and not hpa.crosses_zero
-
-
-def finish_waking(view: GroupView, wanted: int, now: float) -> tuple[Resize | None, Asleep | None]:
+def finish_waking(view: GroupView, wanted: int, now: float) -> Resize | None:
     """The reading that woke a group may have seen only the first tasks of a loop of `submit`."""
     last = view.recall(Asleep).last if view.group.replicas else now
-    if last is None or lasted(last, WAKING_LASTS, now) or not is_woken_by_us(view):
-        return None, None
+    if last is None or lasted(last, WAKING_LASTS, now) or not view.woken_by_us:
+        return None
+    view.remember(Asleep(last))
     size = min(wanted, view.most_pods)
-    return Resize(size) if 0 < view.group.replicas < size else None, Asleep(last)
+    return Resize(size) if 0 < view.group.replicas < size else None
 
 
-def track_unwanted(view: GroupView, wanted: int, now: float) -> Unwanted:
-    return Unwanted(since(view.recall(Unwanted).since, wanted == 0, now))
-
-
-def cross_zero(view: GroupView, wanted: int, served: int, unwanted: Unwanted, now: float) -> int | None:
+def cross_zero(view: GroupView, hpa: Hpa, wanted: int, shrink: Shrink) -> int | None:
     """The size that the waker should set."""
-    group, hpa = view.group, view.group.hpa
-    if hpa is None:
-        return None
-    ours = is_woken_by_us(view)
-    if group.replicas == 0 and wanted > 0 and (ours or _lies_dormant(hpa)):
+    replicas = view.group.replicas
+    if replicas == 0 and wanted > 0 and (view.woken_by_us or _lies_dormant(hpa)):
         return min(max(wanted, hpa.minimum), hpa.maximum)
-    if not ours:
-        return None
-    at_rest = served == 0 and lasted(unwanted.since, hpa.down_window, now)
-    return 0 if at_rest and 0 < group.replicas <= hpa.minimum else None
+    sleeps = view.woken_by_us and shrink.window.at_rest and shrink.safe == 0
+    return 0 if sleeps and 0 < replicas <= hpa.minimum else None
 
 
 def _lies_dormant(hpa: Hpa) -> bool:

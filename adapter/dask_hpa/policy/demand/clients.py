@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from dask_hpa import names, text
-from dask_hpa.model.reading import Reading
-from dask_hpa.model.wishes import Request
+from dask_hpa.model.reading import Reading, Request
 from dask_hpa.policy.demand.routes import Pool, pools_of, route_of
 from dask_hpa.policy.demand.tasks import Demand
 from dask_hpa.policy.observe.views import GroupView, PodView
@@ -28,14 +27,14 @@ class ClientDemand:
 
 
 def place_clients(reading: Reading, views: Sequence[GroupView]) -> ClientDemand:
-    wishes = reading.wishes
-    if not wishes.requests and not wishes.workers:
+    waits = reading.waits
+    if not waits.requests and not waits.workers:
         return ClientDemand()
     pools = pools_of(views, [])
     chain = route_of(Demand(()), pools).chain
     homes = {w.name: view for view in views for each in view.active for w in each.workers if w.kept}
     return ClientDemand(
-        [_place(request, views, chain, homes) for request in wishes.requests], _waited_for(reading, chain)
+        [_place(request, views, chain, homes) for request in waits.requests], _waited_for(reading, chain)
     )
 
 
@@ -48,7 +47,7 @@ def unjoined_processes(view: GroupView, each: PodView) -> int:
 
 
 def _waited_for(reading: Reading, chain: Sequence[Pool]) -> dict[GroupView, int]:
-    if not (wanted := reading.wishes.workers):
+    if not (wanted := reading.waits.workers):
         return {}
     missing = wanted - sum(worker.status == "running" for worker in reading.workers)
     pods = {}

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from dask_hpa.model.cluster import PodShape
 from dask_hpa.model.reading import TaskKind, Worker
 from dask_hpa.policy.observe.pods import is_long
-from dask_hpa.policy.observe.views import LONG_TASK, GroupView
+from dask_hpa.policy.observe.views import GroupView
+from dask_hpa.policy.tuning import LONG_TASK
 
 UNKNOWN_TASK = 10.0  # Seconds assumed until a task of the kind has finished.
 EPSILON = 1e-9

@@ -6,9 +6,9 @@ Kubernetes records the manager of a Deployment's replicas, so every replica of t
 from dask_hpa import names, text
 from dask_hpa.model.status import Change
 from dask_hpa.policy.actions.quota import RETRY_NOTE, Refused, Yielding
-from dask_hpa.policy.actions.zero import Unwanted
 from dask_hpa.policy.inputs import LastingState, State
 from dask_hpa.policy.observe.views import GroupView
+from dask_hpa.policy.shrink.window import Recent
 
 CHANGES_KEPT = 5
 HPA_MANAGER = "kube-controller-manager"
@@ -23,11 +23,6 @@ class Published(State, frozen=True):
     """What the HPA was last told. There is none after an outage."""
 
     served: int | None = None
-    peak: int = 0
-
-
-def has_grown(view: GroupView) -> bool:
-    return view.group.replicas > (view.recall(Sizes).replicas or 0)
 
 
 def track_size(view: GroupView, now: float) -> Sizes:
@@ -67,11 +62,11 @@ def _followed_the_metric(view: GroupView, old: int) -> bool:
     if hpa is None or group.scaled_by.startswith("kubectl"):
         return False
     # A scale to zero records no manager, and a replica that has just started still serves the old size.
-    if new == 0 == view.minimum and not group.scaled_by and view.recall(Unwanted).since is not None:
+    if new == 0 == view.minimum and not group.scaled_by and view.recall(Recent).wanted == 0:
         return not group.frozen
     # KEDA, and the HPAs of some hosted clusters, go by other names.
     if old < hpa.minimum == new or old > hpa.maximum == new:
         return True
     if published.served is None or group.frozen:
         return False
-    return old < new <= published.peak or published.served <= new < old
+    return old < new <= view.recall(Recent).peak or (view.recall(Recent).wanted or 0) <= new < old

@@ -11,16 +11,14 @@ from dask_hpa.policy.observe.views import GroupView
 from dask_hpa.reasons import Cause, Reason, because
 
 
-def of_limits(
-    view: GroupView, work: Work, wanted: int, served: int, waits: bool, rules: Rules
-) -> Iterator[Reason]:
+def of_limits(view: GroupView, work: Work, wanted: int, waits: bool, rules: Rules) -> Iterator[Reason]:
     """`waits` says that nothing but the window stands before a shrink."""
     hpa, replicas = view.group.hpa, view.group.replicas
     if hpa is None:
         return
     if not hpa.active and replicas and hpa.message:
         yield because(Cause.HPA_INACTIVE, f"HPA {hpa.name} is not scaling: {hpa.message}")
-    tolerated, capped = within_tolerance(view, served), wanted == hpa.maximum < work.now
+    tolerated, capped = within_tolerance(view, wanted), wanted == hpa.maximum < work.now
     if wanted > hpa.maximum:
         yield because(Cause.AT_MAXIMUM, f"the work needs {wanted:,} pods, and the maximum is {hpa.maximum}")
     elif capped:
@@ -32,7 +30,7 @@ def of_limits(
             Cause.AT_MINIMUM, f"the work needs {text.count(wanted, 'pod')}; the minimum is {replicas}"
         )
     elif tolerated:
-        yield because(Cause.TOLERANCE, f"{served} is within the HPA's tolerance of {replicas}")
+        yield because(Cause.TOLERANCE, f"{wanted} is within the HPA's tolerance of {replicas}")
     if wanted < min(work.now, hpa.maximum):
         yield _why_no_more(view, work, wanted, rules)
     if waits and not tolerated:

@@ -4,10 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from dask_hpa import names, text
 from dask_hpa.model.cluster import Group
-from dask_hpa.model.status import Activity
 from dask_hpa.policy.demand.tasks import Demand
 from dask_hpa.policy.observe.views import GroupView, named
-from dask_hpa.policy.shrink.order import is_contested
 from dask_hpa.reasons import Cause, Reason, because
 
 
@@ -37,19 +35,15 @@ def of_scaling(view: GroupView, unmapped: int) -> Iterator[Reason]:
         cure = f"set {names.SCALE_TO_ZERO}=true or scale it to {hpa.minimum}"
         yield because(Cause.CANNOT_WAKE, "an HPA never leaves 0 replicas", cure)
     if not group.has_drain:
-        finding = "its pods have no drain hook, so data holders and busy pods are kept"
+        effect = "an eviction loses their work" if view.asks else "data holders and busy pods are kept"
+        finding = f"its pods have no drain hook, so {effect}"
         yield because(Cause.NO_DRAIN, finding, "`dask-hpa attach` adds one")
-    if pods := [each for each in view.active if is_contested(each)]:
-        cure = f"stop it, then remove the pod's {names.OUR_COST} annotation"
+    if pods := [each for each in view.active if each.pod.our_cost == names.LEAVING_COST != each.pod.cost]:
+        cure = "it is written again while a shrink is due; if that is Karpenter, turn off its deletion costs"
         yield because(Cause.COST_CONFLICT, f"something else sets the deletion cost of {named(pods)}", cure)
-    if unmapped and may_hide_a_worker(view):
+    if unmapped and view.may_hide_a_worker:
         cure = f"start workers with --name $({names.POD_NAME_ENV})"
         yield because(Cause.UNMAPPED, f"no pod is known for {text.count(unmapped, 'worker')}", cure)
-
-
-def may_hide_a_worker(view: GroupView) -> bool:
-    """A pod has run for long with no worker, while the scheduler lists one of no known pod."""
-    return any(each.blocked and each.activity is Activity.UNMAPPED for each in view.active)
 
 
 def of_tasks(homeless: Sequence[Demand], unplaced: int, stock: bool) -> Iterator[Reason]:

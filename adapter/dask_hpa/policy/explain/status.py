@@ -1,60 +1,144 @@
-"""Fill in the parts of a status that every way of deciding shares."""
+"""A group's status: its numbers, and the reasons for them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
+from dask_hpa import text
+from dask_hpa.model.cluster import Group
 from dask_hpa.model.status import Floor, PodVerdict, Status
-from dask_hpa.policy.explain import pod_reasons
+from dask_hpa.policy.explain import pod_reasons, setup_reasons, shrink_reasons
+from dask_hpa.policy.explain.changes import Published, track_size
+from dask_hpa.policy.explain.limit_reasons import of_limits
 from dask_hpa.policy.forecast.allocation import Allocation
-from dask_hpa.policy.inputs import STALE_AFTER, Snapshot
+from dask_hpa.policy.inputs import Snapshot
 from dask_hpa.policy.observe.group import Observation
 from dask_hpa.policy.observe.views import GroupView, PodView
-from dask_hpa.policy.shrink.order import intended_order
+from dask_hpa.policy.shrink.order import best_order
+from dask_hpa.policy.shrink.steps import Shrink
+from dask_hpa.policy.tuning import STALE_AFTER
 from dask_hpa.reasons import Cause, Reason, because, ranked
 
 
-def described(seen: Observation, snapshot: Snapshot, reasons: Iterable[Reason]) -> Status:
-    """The part that needs no reading."""
-    view, hpa = seen.view, seen.view.group.hpa
+def unsized_status(
+    seen: Observation,
+    snapshot: Snapshot,
+    allocation: Allocation | None,
+    now: float,
+    lag: Reason | None = None,
+) -> Status:
+    """With no allocation, there is no reading."""
+    view, group = seen.view, seen.view.group
+    why = None if group.problem else lag
+    if allocation is None:
+        why = _no_reading(snapshot, "no pod is judged" if group.sized_by else "the size is held")
+    elif view.needs_probe and not group.sized_by:
+        finding = "a scheduler without the probe can't size a group with resources"
+        why = because(Cause.NEEDS_PROBE, finding, "attach it with --probe")
+    status = _status(seen, snapshot, allocation, [why] if why else [], now)
+    if group.sized_by:
+        return replace(status, pods=_verdicts(view) if allocation and not group.problem else ())
+    return replace(status, error=status.reasons[0].message)
+
+
+def sized_status(
+    seen: Observation,
+    snapshot: Snapshot,
+    allocation: Allocation,
+    floors: Sequence[Floor],
+    of_floors: Sequence[Reason],
+    shrink: Shrink | None,
+) -> Status:
+    """With no shrink, its platform sizes the group."""
+    view, group = seen.view, seen.view.group
+    pods, work = {floor.name: floor.pods for floor in floors}, allocation.work[view]
+    wanted, reasons = max(pods.values()), list(of_floors) if shrink else []
+    if shrink and group.hpa and not group.frozen:
+        delay = shrink_reasons.of_shrink(view, shrink, allocation)
+        waits = shrink.window.ends is not None and not delay
+        reasons += [delay] if delay else []
+        reasons += shrink_reasons.of_quota(view, allocation)
+        reasons += of_limits(view, work, wanted, waits, allocation.rules)
+    status = replace(
+        _status(seen, snapshot, allocation, reasons, allocation.now),
+        wanted=wanted,
+        floors=tuple(floors),
+        for_work=pods["work"],
+        for_held=pods["held"],
+        for_data=pods["data"],
+        shares=tuple(work.shares),
+        data_bytes=allocation.data[view].bytes,
+        pods=_verdicts(view),
+    )
+    if shrink is None:
+        return status
+    error = _surge_error(group, shrink.served) if group.frozen or shrink.served > wanted else ""
+    served = None if error else shrink.served
+    view.remember(Published(served))
     return replace(
-        Status.undecided(view.group),
+        status, served=served, error=error, window_ends=None if group.frozen else shrink.window.ends
+    )
+
+
+def _surge_error(group: Group, served: int) -> str:
+    """Given a number within its tolerance, the HPA would take a rollout's surge for the size to keep."""
+    tolerance = group.hpa.down_tolerance if group.hpa else 0
+    if group.replicas < group.status_replicas <= served + tolerance * group.status_replicas:
+        return f"it is held at {text.count(group.replicas, 'pod')} during a rollout"
+    return ""
+
+
+def _status(
+    seen: Observation,
+    snapshot: Snapshot,
+    allocation: Allocation | None,
+    reasons: Iterable[Reason],
+    now: float,
+) -> Status:
+    view, group, hpa = seen.view, seen.view.group, seen.view.group.hpa
+    view.remember(sizes := track_size(view, now))
+    gone = allocation is not None and not allocation.has_scheduler
+    return replace(
+        Status.undecided(group),
+        error=_sized_elsewhere(group) if group.sized_by else "",
         read_at=snapshot.read_at,
-        expires=(snapshot.read_at or 0) + STALE_AFTER,
+        expires=(now if gone else snapshot.read_at or 0) + STALE_AFTER,
         source=snapshot.reading.source if snapshot.reading else "",
-        reasons=ranked(reasons, pod_reasons.seen_by_kubernetes(view)),
+        reasons=ranked(_found(seen, allocation), reasons, pod_reasons.seen_by_kubernetes(view)),
         counts=view.counts,
-        target_duration=view.group.settings.target_duration,
+        target_duration=group.settings.target_duration,
         startup=view.startup,
         hpa=hpa.name if hpa else "",
         minimum=view.minimum,
         maximum=hpa.maximum if hpa else None,
         window=hpa.down_window if hpa else None,
-        changes=seen.changes,
+        changes=sizes.changes,
         losses=seen.losses,
     )
 
 
-def with_floors(status: Status, view: GroupView, allocation: Allocation, floors: Sequence[Floor]) -> Status:
-    pods = {floor.name: floor.pods for floor in floors}
-    return replace(
-        status,
-        wanted=max(pods.values()),
-        floors=tuple(floors),
-        for_work=pods["work"],
-        for_held=pods["held"],
-        for_data=pods["data"],
-        shares=tuple(allocation.work[view].shares),
-        data_bytes=allocation.data[view].bytes,
-        pods=verdicts(view),
-    )
+def _found(seen: Observation, allocation: Allocation | None) -> Iterator[Reason]:
+    """The reasons that don't depend on the size."""
+    view, group = seen.view, seen.view.group
+    yield from setup_reasons.of_settings(group, "allow reaping" if group.sized_by else "scale")
+    if group.sized_by:
+        yield because(Cause.SIZED_ELSEWHERE, _sized_elsewhere(group))
+        if allocation and view.may_hide_a_worker:
+            yield because(Cause.UNMAPPED, "its scheduler has workers of no known pod, so no pod is reaped")
+    else:
+        yield from setup_reasons.of_scaling(view, allocation.unmapped if allocation else 0)
+        yield from (*seen.reasons, *(allocation.reasons if allocation else ()))
+    if allocation and allocation.has_scheduler:
+        yield from pod_reasons.seen_by_the_scheduler(view)
+    elif allocation:
+        yield because(Cause.NO_SCHEDULER, "its scheduler has had no Running pod for 10 min")
 
 
-def verdicts(view: GroupView) -> tuple[PodVerdict, ...]:
-    return tuple(map(_verdict, (*intended_order(view.active), *view.draining)))
+def _sized_elsewhere(group: Group) -> str:
+    return f"{group.sized_by} sets its size, and an HPA can't"
 
 
-def no_reading(snapshot: Snapshot, consequence: str) -> Reason:
+def _no_reading(snapshot: Snapshot, consequence: str) -> Reason:
     why = snapshot.error or "it has not been read yet"
     if snapshot.trouble == "starting":
         return because(Cause.SCHEDULER_STARTING, f"its scheduler is starting, so {consequence}")
@@ -65,6 +149,10 @@ def no_reading(snapshot: Snapshot, consequence: str) -> Reason:
     return because(Cause.STALE_SCHEDULER, f"its scheduler gives no reading, so {consequence}: {why}")
 
 
+def _verdicts(view: GroupView) -> tuple[PodVerdict, ...]:
+    return tuple(map(_verdict, (*best_order(view), *view.draining)))
+
+
 def _verdict(each: PodView) -> PodVerdict:
     tasks = size = 0
     for worker in each.workers:
@@ -72,4 +160,4 @@ def _verdict(each: PodView) -> PodVerdict:
         tasks += worker.seceded
         for running in worker.running:
             tasks += running.tasks
-    return PodVerdict(each.pod.name, each.activity, each.tier, each.pod.cost, tasks, size)
+    return PodVerdict(each.pod.name, each.activity, each.tier, each.pod.cost, tasks, size, bool(each.aside))

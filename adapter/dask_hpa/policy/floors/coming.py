@@ -23,6 +23,7 @@ def floor(view: GroupView, allocation: Allocation) -> Claim:
         sentence = (
             f"{text.count(sum(choice.waiting for choice in choices), 'waiting task')} will start to be "
             f"runnable in about {text.duration(min(choice.ready_in for choice in choices))}, and a new pod "
-            f"takes {'' if view.startup else 'perhaps '}{text.duration(Prices.of(view, allocation.rules).startup)}"
+            f"takes {'' if view.startup else 'perhaps '}"
+            f"{text.duration(Prices.of(view, allocation.rules).startup)}"
         )
     return Claim(Floor("coming", pods, "for tasks that are coming", sentence, Cause.COMING))

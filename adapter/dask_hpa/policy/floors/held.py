@@ -11,6 +11,10 @@ _HOLDERS = (
     (Cause.ACTOR, "an actor", {Activity.ACTOR}),
     (Cause.SHUFFLE, "a live shuffle", {Activity.SHUFFLE}),
     (Cause.LONG_TASK, "long or pinned tasks", {Activity.LONG_TASK, Activity.SECEDED, Activity.PINNED}),
+    (Cause.RESULT, "results that only its worker's own client wants", {Activity.OWN_CLIENT}),
+    (Cause.RESULT, "results that a client has located there with who_has", {Activity.LOCATED}),
+    (Cause.RESULT, "a result that can't be copied, until it is released", {Activity.UNCOPYABLE}),
+    (Cause.RESULT, "results that no other worker has room for", {Activity.NO_ROOM}),
 )
 
 

@@ -9,7 +9,7 @@ from dask_hpa.reasons import Cause, because
 
 def floor(view: GroupView, allocation: Allocation) -> Claim:
     missing = view.usable - view.counts.joined
-    if not allocation.reading.wishes.shuffles or missing <= 0:
+    if not allocation.reading.waits.shuffles or missing <= 0:
         return Claim()
     finding = f"a shuffle waits for {text.count(missing, 'more pod')}, to spread its outputs over them"
     return Claim(reasons=[because(Cause.SHUFFLE_WAITING, finding)])

@@ -12,6 +12,6 @@ def floor(view: GroupView, allocation: Allocation) -> Claim:
     if not (pods := to_ask_for(view, allocation.clients.waited_for.get(view, 0))):
         return Claim()
     sentence = "a client waits in scatter or wait_for_workers"
-    if allocation.reading.wishes.workers > 1:
+    if allocation.reading.waits.workers > 1:
         sentence = "a client waits in wait_for_workers, so the workers are doubled until it has enough"
     return Claim(Floor("waiting", pods, "for a waiting client", sentence, Cause.CLIENT_WAITING))

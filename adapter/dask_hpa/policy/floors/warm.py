@@ -5,7 +5,6 @@ from statistics import median
 
 from dask_hpa import text
 from dask_hpa.model.status import Floor
-from dask_hpa.policy.actions.quota import Yielding
 from dask_hpa.policy.floors.claim import Claim
 from dask_hpa.policy.forecast.allocation import Allocation
 from dask_hpa.policy.forecast.arrivals import Arrivals, Band, follow_arrivals
@@ -22,7 +21,7 @@ def floor(view: GroupView, allocation: Allocation) -> Claim:
     seconds, width = (sum(choice.opening[part] for choice in work.choices) for part in (0, 1))
     arrivals = follow_arrivals(view.recall(Arrivals), level, (seconds, width), prices, now)
 
-    if view.recall(Yielding).to:
+    if view.yields_to:
         return Claim(None, [arrivals])
     best = None
     for band in arrivals.bands:

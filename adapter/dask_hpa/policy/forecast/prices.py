@@ -4,7 +4,6 @@ import math
 from typing import NamedTuple
 
 from dask_hpa.model.cluster import Preference
-from dask_hpa.policy.actions.zero import is_woken_by_us
 from dask_hpa.policy.inputs import Rules
 from dask_hpa.policy.observe.views import GroupView
 
@@ -25,7 +24,7 @@ class Prices(NamedTuple):
     def of(cls, view: GroupView, rules: Rules) -> "Prices":
         guess = GUESSED_ACCELERATED_STARTUP if view.shape.accelerated else GUESSED_STARTUP
         worth = WAIT_WORTH[view.group.settings.prefer or "balance"]
-        asleep = not view.group.replicas and is_woken_by_us(view)
+        asleep = not view.group.replicas and view.woken_by_us
         return cls(worth, view.startup or guess, rules.hpa_period, view.most_pods, asleep)
 
     @property

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from dask_hpa.model.cluster import Group
 from dask_hpa.model.reading import Reading, Worker
-from dask_hpa.model.status import Change, Losses
-from dask_hpa.policy.explain.changes import track_size
+from dask_hpa.model.status import Losses
 from dask_hpa.policy.inputs import Memory, Rules
 from dask_hpa.policy.observe.drain_health import judge_drain, reasons_of_drain
 from dask_hpa.policy.observe.losses import count_losses, reasons_of_losses
@@ -23,7 +22,6 @@ class Observation(NamedTuple):
     view: GroupView
     reasons: tuple[Reason, ...]
     losses: Losses | None
-    changes: tuple[Change, ...]
 
 
 def observe(
@@ -36,9 +34,11 @@ def observe(
     rules: Rules,
     now: float,
 ) -> Observation:
-    view = GroupView(group, past, group.shape, group.has_drain)
+    view = GroupView(group, past, group.shape, group.has_drain, reading.shrinks is not None)
+    aside = reading.shrinks.pods if reading.shrinks else {}
     for pod in group.pods:
-        (view.draining if pod.terminating else view.active).append(PodView(pod, matched.get(pod.uid, ())))
+        each = PodView(pod, matched.get(pod.uid, ()), aside=aside.get(pod.uid, ""))
+        (view.draining if pod.terminating else view.active).append(each)
 
     newcomers, presence = track_presence(view, unbroken_since, now)
     startups = measure_startups(view.recall(Startups), newcomers, unbroken_since, now)
@@ -49,9 +49,8 @@ def observe(
     view.has_drain = group.has_drain and health.failure is None
     judge_pods(view, unmapped, reading.kinds, startups.patience(rules), now)
     shortage = judge_shortage(view, now)
-    sizes = track_size(view, now)
 
-    for state in (presence, startups, shapes, tally, health, shortage, sizes):
+    for state in (presence, startups, shapes, tally, health, shortage):
         view.remember(state)
     reasons = *reasons_of_drain(view, health), *reasons_of_losses(tally, now)
-    return Observation(view, reasons, tally.losses, sizes.changes)
+    return Observation(view, reasons, tally.losses)

@@ -6,10 +6,7 @@ from dask_hpa.model.reading import Running, TaskKind, Worker
 from dask_hpa.model.status import Activity, Counts, Tier
 from dask_hpa.policy.inputs import lasted
 from dask_hpa.policy.observe.views import GroupView, PodView
-
-OVERDUE_TASK = 5.0
-LINGERING_TASK = 1.0
-HASTY_WINDOW = 15.0  # With so short a window, a shrink can come before a straggler shows as long.
+from dask_hpa.policy.tuning import OVERDUE_TASK
 
 TIERS = {
     Activity.PENDING: Tier.ABSENT,
@@ -27,12 +24,22 @@ TIERS = {
     Activity.LONG_TASK: Tier.HELD,
     Activity.SECEDED: Tier.HELD,
     Activity.PINNED: Tier.HELD,
+    Activity.NO_ROOM: Tier.HELD,
+    Activity.UNCOPYABLE: Tier.HELD,
+    Activity.LOCATED: Tier.HELD,
+    Activity.OWN_CLIENT: Tier.HELD,
     Activity.UNDRAINED: Tier.HELD,
     Activity.KEPT: Tier.HELD,
     Activity.SHUFFLE: Tier.HELD,
     Activity.ACTOR: Tier.HELD,
 }
 _DEARNESS = {activity: rank for rank, activity in enumerate(TIERS)}
+_HOLDS = {
+    "own client": Activity.OWN_CLIENT,
+    "located": Activity.LOCATED,
+    "uncopyable": Activity.UNCOPYABLE,
+    "no room": Activity.NO_ROOM,
+}
 
 
 def is_long(running: Running, worker: Worker, kind: TaskKind, threshold: float) -> bool:
@@ -57,8 +64,8 @@ def _activity(worker: Worker, kinds: Sequence[TaskKind], threshold: float) -> Ac
     for running in worker.running:
         if is_long(running, worker, kinds[running.kind], threshold):
             return Activity.LONG_TASK
-    if worker.pinned:
-        return Activity.PINNED
+    if worker.pinned or worker.hold:
+        return _HOLDS.get(worker.hold, Activity.PINNED)
     if worker.running or worker.unstarted:
         return Activity.SHORT_TASKS
     return Activity.IDLE if worker.keys else Activity.EMPTY
@@ -71,8 +78,8 @@ def _dearest(workers: Sequence[Worker], kinds: Sequence[TaskKind], threshold: fl
 
 
 def stalled_share(worker: Worker) -> float:
-    """How much of it takes no task: it is paused or leaving, or cancelled tasks hold its threads."""
-    if worker.status in ("paused", "closing_gracefully"):
+    """How much of it takes no task: it is not running, or cancelled tasks hold its threads."""
+    if worker.status != "running":
         return 1.0
     if worker.cancelled and worker.resources and not worker.running:  # They may hold its one GPU.
         return 1.0
@@ -88,28 +95,29 @@ def judge_pods(
 ) -> None:
     """Sets each active pod's activity and tier, and the group's counts."""
     threshold = view.long_task
-    unmapped_tier = TIERS[_dearest(unmapped, kinds, threshold)] if unmapped else None
-    hasty = view.group.hpa is not None and view.group.hpa.down_window <= HASTY_WINDOW
+    unmapped_tier = None
+    if unmapped:  # The probe can't empty a pod whose worker it is not told of, so only the drain could.
+        tier = TIERS[_dearest(unmapped, kinds, threshold)]
+        rescued = view.has_drain and (tier is Tier.EMPTY or not view.asks)
+        unmapped_tier = max(Tier.BUSY, tier) if rescued else Tier.HELD
     ready = joined = busy = 0
     for each in view.active:
         if each.workers:
-            _judge_joined(each, _dearest(each.workers, kinds, threshold), view.has_drain)
-            if hasty and each.tier is Tier.BUSY:
-                each.lingers = any(r.age >= LINGERING_TASK for w in each.workers for r in w.running)
+            _judge_joined(each, _dearest(each.workers, kinds, threshold), view.asks or view.has_drain)
             joined += 1
             busy += each.busy
             view.stalled += each.stalled
         else:
-            _judge_absent(each, unmapped_tier, view.has_drain, patience, now)
+            _judge_absent(each, unmapped_tier, patience, now)
         ready += each.pod.ready_since is not None
     view.counts = Counts(view.group.replicas, ready, joined, busy, len(view.draining))
 
 
-def _judge_joined(each: PodView, activity: Activity, has_drain: bool) -> None:
+def _judge_joined(each: PodView, activity: Activity, can_be_emptied: bool) -> None:
     workers = each.workers
     each.stalled = sum(map(stalled_share, workers)) / len(workers)
     each.busy = TIERS[activity] >= Tier.BUSY
-    if not has_drain and activity in (Activity.IDLE, Activity.SHORT_TASKS):
+    if not can_be_emptied and activity in (Activity.IDLE, Activity.SHORT_TASKS):
         activity = Activity.UNDRAINED
     elif each.stalled == 1 and TIERS[activity] < Tier.HELD:
         if any(worker.status == "paused" for worker in workers):
@@ -122,7 +130,6 @@ def _judge_joined(each: PodView, activity: Activity, has_drain: bool) -> None:
 def _judge_absent(
     each: PodView,
     unmapped_tier: Tier | None,
-    has_drain: bool,
     patience: tuple[float, float, float],
     now: float,
 ) -> None:
@@ -136,7 +143,6 @@ def _judge_absent(
         gone = Activity.DROPPED if each.ever_joined else Activity.NEVER_JOINED
         each.activity = gone if each.blocked else Activity.STARTING
         if unmapped_tier is not None and not each.ever_joined:
-            each.activity = Activity.UNMAPPED
-            each.tier = max(Tier.BUSY, unmapped_tier if has_drain else Tier.HELD)
+            each.activity, each.tier = Activity.UNMAPPED, unmapped_tier
             return
     each.tier = TIERS[each.activity]

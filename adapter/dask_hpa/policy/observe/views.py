@@ -9,8 +9,7 @@ from dask_hpa.model.cluster import Group, Pod, PodShape
 from dask_hpa.model.reading import Worker
 from dask_hpa.model.status import Activity, Counts, Tier
 from dask_hpa.policy.inputs import LastingState, Memory, State
-
-LONG_TASK = 30.0
+from dask_hpa.policy.tuning import LONG_TASK
 
 S = TypeVar("S", bound=State)
 
@@ -24,7 +23,7 @@ class PodView:
     activity: Activity = Activity.DRAINING
     tier: Tier = Tier.ABSENT
     busy: bool = False
-    lingers: bool = False  # Its short task may be a job's straggler, and the next HPA pass may shrink.
+    aside: str = ""  # How far the probe has got with it, if it is set aside.
     blocked: bool = False  # Requested, but not to be counted on.
     stalled: float = 0.0  # The share of its workers' capacity that takes no task.
     ever_joined: bool = False
@@ -37,12 +36,14 @@ class GroupView:
     past: Memory  # Rules read only this, so their order does not matter to what they remember.
     shape: PodShape
     has_drain: bool  # One that works.
+    asks: bool  # Its probe empties a pod before a shrink deletes it.
     active: list[PodView] = field(default_factory=list)
     draining: list[PodView] = field(default_factory=list)
     counts: Counts = field(default_factory=Counts)
     stalled: float = 0.0
     startup: float | None = None
     needs_probe: bool = False
+    yields_to: str = ""  # A group whose pods a quota keeps out. This one then keeps none idle.
     renewed: Memory = field(default_factory=dict)
 
     def recall(self, kind: type[S]) -> S:
@@ -85,6 +86,16 @@ class GroupView:
         if group.hpa is None or minimum is None or group.frozen or self.needs_probe:
             return False
         return minimum < group.hpa.maximum and (group.replicas > 0 or minimum == 0)
+
+    @property
+    def may_hide_a_worker(self) -> bool:
+        """A pod has run for long with no worker, while the scheduler lists one of no known pod."""
+        return any(each.blocked and each.activity is Activity.UNMAPPED for each in self.active)
+
+    @property
+    def woken_by_us(self) -> bool:
+        hpa = self.group.hpa
+        return hpa is not None and self.group.settings.scale_to_zero and not hpa.crosses_zero
 
     @property
     def long_task(self) -> float:

@@ -1,33 +1,74 @@
-"""Follow the HPA's scale-down window, to tell when it will shrink the group."""
+"""Demand must stay low for the HPA's scale-down window. This follows it, to tell when a shrink is due."""
 
 from typing import NamedTuple
 
-from dask_hpa.policy.explain.changes import Published, has_grown
-from dask_hpa.policy.holds.step import Highs, record
-from dask_hpa.policy.inputs import LastingState
+from dask_hpa.model.cluster import Hpa
+from dask_hpa.policy.forecast.prices import Prices
+from dask_hpa.policy.inputs import Rules, State, Told
 from dask_hpa.policy.observe.views import GroupView
+from dask_hpa.policy.tuning import HOLD_STARTUPS, PERIOD_SLACK, SHORTEST_HOLD
 
 
-class Recommendations(LastingState, frozen=True):
-    highs: Highs = ()
+class Recent(State, frozen=True):
+    """The pods wanted of late. An outage or a growth begins it anew, with the present size."""
+
+    size: int = -1
+    highs: tuple[tuple[float, int], ...] = ()  # Each number with when it was last wanted. They fall.
+
+    @property
+    def peak(self) -> int:
+        return self.highs[0][1] if self.highs else 0
+
+    @property
+    def wanted(self) -> int | None:
+        return self.highs[-1][1] if self.highs else None
+
+    def plus(self, pods: int, keep: float, now: float) -> "Recent":
+        higher = ((at, high) for at, high in self.highs if high > pods and now - at < keep)
+        return Recent(self.size, (*higher, (now, pods)))
+
+    def most_since(self, start: float) -> int:
+        return next((high for at, high in self.highs if at > start), self.highs[-1][1])
 
 
 class Window(NamedTuple):
-    shrink_to: int | None = None  # Where the HPA is heading, if that is down.
-    ends: float | None = None
-    state: Recommendations | None = None
+    held: int  # The pods wanted, with a peak that has only just passed.
+    due: int  # As low as the HPA will go by the time that pods could be emptied.
+    at_rest: bool  # No pod has been wanted for the whole window.
+    ends: float | None  # When the size will fall, if it is to.
 
 
-def follow_window(view: GroupView, wanted: int, served: int, zero_since: float | None, now: float) -> Window:
-    hpa, replicas = view.group.hpa, view.group.replicas
-    if hpa is None:
-        return Window()
-    restarted = view.recall(Published).served is None or has_grown(view)
-    sample = replicas if restarted else min(served, replicas)
-    state = Recommendations(record(view.recall(Recommendations).highs, sample, hpa.down_window, now))
-    if (lowest := max(wanted, hpa.minimum, 1)) < replicas:
-        last_high = max((at for at, high in state.highs if high >= replicas), default=None)
-        return Window(lowest, now if last_high is None else last_high + hpa.down_window, state)
-    if replicas and view.minimum == 0 and zero_since is not None:
-        return Window(None, zero_since + hpa.down_window, state)
-    return Window(None, None, state)
+def follow_window(view: GroupView, wanted: int, told: Told, rules: Rules, now: float) -> Window:
+    hpa, replicas, past = view.group.hpa, view.group.replicas, view.recall(Recent)
+    window = hpa.down_window if hpa else 0.0
+    hold = rules.hpa_period * PERIOD_SLACK  # So that the HPA's window sees every peak.
+    if view.group.settings.prefer:  # It learns its own gaps.
+        hold = min(hold, max(SHORTEST_HOLD, Prices.of(view, rules).startup * HOLD_STARTUPS))
+
+    recent = Recent(replicas, past.highs)
+    if replicas > past.size:
+        recent = recent.plus(replicas, window + hold, now)
+    view.remember(recent := recent.plus(wanted, window + hold, now))
+
+    ends = None
+    if hpa and max(wanted, view.minimum or 0) < replicas:
+        step, held_for = (replicas, hold) if replicas > hpa.minimum else (1, 0)
+        served = (min(at + held_for, now) for at, high in recent.highs if high >= step)
+        ends = max(served, default=now - window) + window
+    # The HPA's last high sample may be a period older than ours.
+    notice = rules.hpa_period + 2 * told.lag
+    return Window(
+        max(wanted, min(recent.most_since(now - hold), replicas)),
+        recent.most_since(now - max(hold, window - notice)),
+        not recent.most_since(now - max(hold, window)),
+        ends,
+    )
+
+
+def hpas_own_floor(hpa: Hpa, told: Told, now: float) -> int:
+    """The size that the HPA keeps whatever it reads now, since a higher number is still in its window.
+
+    Its minimum does not count: that can be lowered just before it reads.
+    """
+    in_window = (value for value, at in told.last.items() if at + hpa.down_window > now + told.lag)
+    return max((0 if hpa.crosses_zero else 1, *in_window))

@@ -13,7 +13,7 @@ from dask_hpa.report.released import for_released_client
 from dask_hpa.server.api import selectors
 from dask_hpa.server.api.replies import Refusal
 from dask_hpa.server.api.review import Access
-from dask_hpa.server.store import Store, Unknown, served_value
+from dask_hpa.server.store import Store, Unknown
 from dask_hpa.text import printable
 from dask_hpa.workload.settings import KNOWN
 
@@ -53,11 +53,11 @@ class Answers:
             raise Refusal(
                 404, f'no worker group in {printable(access.namespace)} matches "{printable(asked)}"'
             )
-        return _external(groups) if external else _custom(groups, access.version)
+        return _external(self._store, groups) if external else _custom(self._store, groups, access.version)
 
     def value(self, namespace: str, name: str) -> int:
         self._check(namespace)
-        return _value(self._groups(namespace, name)[0], clock.now())
+        return _value(self._store, self._groups(namespace, name)[0], clock.now())
 
     def _shown(self, group: Status, in_full: bool) -> Status:
         if not in_full:
@@ -96,7 +96,7 @@ def _report(groups: list[Status], schema: str | None) -> Report:
     return Report(clock.now(), shown, settings=KNOWN)
 
 
-def _external(groups: list[Status]) -> Json:
+def _external(store: Store, groups: list[Status]) -> Json:
     if len(groups) > 1:
         listed = printable(", ".join(sorted(group.name for group in groups)), 120)
         raise Refusal(
@@ -105,10 +105,10 @@ def _external(groups: list[Status]) -> Json:
             f"select one with {names.GROUP_SELECTOR_KEY}=NAME",
         )
     item = {"metricName": names.METRIC, "metricLabels": _metric_labels(groups[0])}
-    return _list("ExternalMetricValueList", names.EXTERNAL_API, "v1beta1", [item | _sample(groups[0])])
+    return _list("ExternalMetricValueList", names.EXTERNAL_API, "v1beta1", [item | _sample(store, groups[0])])
 
 
-def _custom(groups: list[Status], version: str) -> Json:
+def _custom(store: Store, groups: list[Status], version: str) -> Json:
     metric: Json = {"metric": {"name": names.METRIC, "selector": None}}
     if version == "v1beta1":
         metric = {"metricName": names.METRIC, "selector": None}
@@ -121,7 +121,7 @@ def _custom(groups: list[Status], version: str) -> Json:
             "name": group.name,
         }
         try:
-            items.append({"describedObject": target, **metric, **_sample(group)})
+            items.append({"describedObject": target, **metric, **_sample(store, group)})
         except (
             Refusal
         ) as refusal:  # These items are never summed, so one unknown group need not hide the rest.
@@ -135,15 +135,15 @@ def _list(kind: str, group: str, version: str, items: list[Json]) -> Json:
     return {"kind": kind, "apiVersion": f"{group}/{version}", "metadata": {}, "items": items}
 
 
-def _sample(group: Status) -> Json:
+def _sample(store: Store, group: Status) -> Json:
     now = clock.now()
-    value, read_at = _value(group, now), now if group.read_at is None else group.read_at
+    value, read_at = _value(store, group, now), now if group.read_at is None else group.read_at
     return {"timestamp": datetime.fromtimestamp(int(read_at), UTC), "value": str(value)}
 
 
-def _value(group: Status, now: float) -> int:
+def _value(store: Store, group: Status, now: float) -> int:
     try:
-        return served_value(group, now)
+        return store.hand_out(group, now)
     except Unknown as error:
         raise Refusal(503, printable(str(error), 600)) from None
 

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import random
+import secrets
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from msgspec.structs import replace
 from dask_hpa import clock, names
 from dask_hpa.config import Config
 from dask_hpa.kube.client import Kube
+from dask_hpa.kube.lease import Lease
 from dask_hpa.model.cluster import Group, Problem, SchedulerKey
 from dask_hpa.model.decision import Decision
 from dask_hpa.model.status import Status
@@ -58,10 +60,12 @@ class Collector:
         store: Store,
         telemetry: Telemetry,
         writers: Sequence[Writer],
+        lease: Lease,
     ) -> None:
         self._config, self._kube, self._session, self._inventory = config, kube, session, inventory
         self._store, self._telemetry, self._writers = store, telemetry, writers
-        self._rules = Rules(config.hpa_period, config.reaper_grace)
+        self._lease = lease
+        self._rules = Rules(config.hpa_period, config.reaper_grace, secrets.token_hex(8))
         self._planner = Planner(store.learnt, telemetry)
         self._schedulers: dict[SchedulerKey, _Scheduler] = {}
         self._tenants: dict[str, tuple[Lookups, NamespaceBudget]] = {}
@@ -92,10 +96,18 @@ class Collector:
                 self._remove(key)
         elif scheduler is None:
             self._add(key)
+        elif self._has_woken(key, scheduler):  # At once, or the HPA could read the 0 of the last plan.
+            self._plan(key, scheduler)
         elif scheduler.replan is None:
             turn = scheduler.source.budget.book(scheduler.plan_seconds, clock.now())
             delay = max(self._interval(key) / 5, turn)
             scheduler.replan = asyncio.get_running_loop().call_later(delay, self._plan, key, scheduler)
+
+    def _has_woken(self, key: SchedulerKey, scheduler: _Scheduler) -> bool:
+        asleep = {
+            uid for uid, d in scheduler.decisions.items() if d.status.served == 0 == d.status.counts.requested
+        }
+        return bool(asleep) and any(g.replicas and g.uid in asleep for g in self._inventory.groups(key))
 
     def _add(self, key: SchedulerKey) -> None:
         self._per_namespace[key.namespace] += 1
@@ -144,7 +156,7 @@ class Collector:
             await self._to_plan.wait()
             self._plan(key, scheduler)
             if advice := scheduler.history.advice:
-                await source.advise(advice)
+                await source.advise(advice if self._lease.held else replace(advice, aside=None))
             for uid in scheduler.decisions if failures else ():
                 self._telemetry.add(uid, "scrape_failures")
             interval, now = self._interval(key), clock.now()
@@ -169,7 +181,7 @@ class Collector:
         if len(groups) > GROUPS_PER_SCHEDULER:  # Groups already planned keep their places.
             groups.sort(key=lambda group: (group.uid not in scheduler.history.groups, group.name))
         planned = tuple(_unless_scheduler(group, source) for group in groups[:GROUPS_PER_SCHEDULER])
-        snapshot = source.snapshot(planned)
+        snapshot = source.snapshot(planned, {group.uid: self._store.told(group.uid) for group in planned})
         decisions, scheduler.history = self._planner.plan(snapshot, scheduler.history, self._rules, now)
         surplus = (scheduler.decisions.get(group.uid) for group in groups[GROUPS_PER_SCHEDULER:])
         for group, before in zip(groups[GROUPS_PER_SCHEDULER:], surplus, strict=True):
@@ -204,6 +216,7 @@ class Collector:
         stored = self._store.get(status.namespace, status.name)
         if stored and stored.uid == status.uid:  # Not a new Deployment of the same name.
             self._store.remove(status.namespace, status.name)
+        self._store.forget(status.uid)
         self._telemetry.forget(status.uid)
         for writer in self._writers:
             writer.forget(status.uid)

@@ -9,7 +9,8 @@ from dask_hpa.model.decision import Decision
 from dask_hpa.model.status import Status, Use
 from dask_hpa.policy import History, Rules, Snapshot, plan
 from dask_hpa.policy.explain.usage import NOTHING, Split, Usage, pods_by_use, unknown
-from dask_hpa.policy.inputs import STALE_AFTER, LastingState, LearntState, Memory
+from dask_hpa.policy.inputs import LastingState, LearntState, Memory
+from dask_hpa.policy.tuning import STALE_AFTER
 from dask_hpa.server.learnt.shard import Learnt
 from dask_hpa.server.telemetry import Telemetry
 

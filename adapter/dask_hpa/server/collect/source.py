@@ -10,10 +10,10 @@ import aiohttp
 from dask_hpa import clock
 from dask_hpa.config import Config
 from dask_hpa.kube.client import Kube, KubeError
+from dask_hpa.model.advice import Advice
 from dask_hpa.model.cluster import Group, SchedulerKey
 from dask_hpa.model.reading import Reading
-from dask_hpa.model.wishes import Advice
-from dask_hpa.policy import Snapshot
+from dask_hpa.policy import Snapshot, Told
 from dask_hpa.policy.inputs import Trouble
 from dask_hpa.scrape import ScrapeError, Scraper, Target
 from dask_hpa.server.collect.budget import NamespaceBudget
@@ -69,7 +69,7 @@ class Source:
         self._trouble: Trouble = "scheduler"
         self._advice_failed = False
 
-    def snapshot(self, groups: tuple[Group, ...]) -> Snapshot:
+    def snapshot(self, groups: tuple[Group, ...], told: dict[str, Told]) -> Snapshot:
         return Snapshot(
             groups,
             self._reading,
@@ -78,6 +78,7 @@ class Source:
             self._unbroken_since,
             self._absent_since,
             self._trouble,
+            told,
         )
 
     def fail(self, kind: str, why: str) -> None:
@@ -100,13 +101,15 @@ class Source:
 
     async def advise(self, advice: Advice) -> None:
         """A failure leaves the reading good, and the next plan brings new advice."""
-        if self._scraper is None or self.error:
+        if self._scraper is None or self.location is None or self.error:
             return
         try:
-            await self._scraper.advise(advice)
+            await self._scraper.advise(advice, self.location.pod_uid)
         except ScrapeError as error:
             if not self._advice_failed:
-                log.warning("scheduler %s takes no advice, so requests go unanswered: %s", self._key, error)
+                log.warning(
+                    "scheduler %s takes no advice, so shrinks and requests wait: %s", self._key, error
+                )
             self._advice_failed = True
         else:
             self._advice_failed = False

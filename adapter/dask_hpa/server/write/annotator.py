@@ -3,28 +3,18 @@
 import logging
 from collections import defaultdict
 
-from dask_hpa import clock, names, text
+from dask_hpa import clock, text
 from dask_hpa.kube.client import Kube, KubeError
 from dask_hpa.kube.lease import Lease
 from dask_hpa.model.decision import Decision, PodPatch
-from dask_hpa.model.status import Tier
 from dask_hpa.server.telemetry import Telemetry
 from dask_hpa.server.write import calls
 from dask_hpa.server.write.writer import Writer
 
 log = logging.getLogger(__name__)
 
-ECHO_WAIT = 10.0  # How long a write may take to come back through the watch.
+ECHO_WAIT = 10.0  # For a write to come back through the watch. It also paces a fight with another writer.
 WRITES_PER_TURN = 100
-
-
-def is_news(patch: PodPatch, sent: PodPatch) -> bool:
-    """Tasks hop, so a plan that has yet to see our last write may pick another removable cost. That waits."""
-    cost = patch.annotations.get(names.DELETION_COST)
-    unaware = patch.seen_cost == sent.seen_cost and names.DELETION_COST in sent.annotations
-    if unaware and cost not in (None, str(Tier.HELD.value)) and names.PROTECTED not in patch.annotations:
-        return False
-    return patch != sent
 
 
 class Annotator(Writer):
@@ -45,7 +35,7 @@ class Annotator(Writer):
         }
         for _ in range(WRITES_PER_TURN):
             patches = latest.actions.patches if (latest := self.latest(uid)) else ()
-            patch = next((p for p in patches if p.uid not in sent or is_news(p, sent[p.uid][0])), None)
+            patch = next((p for p in patches if p.uid not in sent or p != sent[p.uid][0]), None)
             if patch is None:
                 break
             sent[patch.uid] = patch, clock.now()

@@ -6,10 +6,10 @@ import pytest
 from msgspec.structs import replace
 
 from dask_hpa import names
+from dask_hpa.model.advice import Coming
 from dask_hpa.model.cluster import Period, WarmUp
-from dask_hpa.model.reading import TaskKind
+from dask_hpa.model.reading import ClientWaits, Request, TaskKind
 from dask_hpa.model.status import Tier
-from dask_hpa.model.wishes import Coming, Request, Wishes
 from dask_hpa.reasons import Cause
 from dask_hpa.workload import InvalidSetting, read_settings
 from tests.unit.world import (
@@ -31,14 +31,14 @@ CPU, ON_GPU = group("team-cpu", low=0, high=4), group("team-gpu", low=0, high=2,
 
 
 def test_a_waiting_client_wakes_the_cheapest_group_and_never_passes_its_maximum():
-    assert wanted([ON_GPU, CPU], wishes=Wishes(workers=1)) == [0, 1]
-    assert wanted([ON_GPU, CPU], wishes=Wishes(workers=1000)) == [0, 4]
-    assert wanted([ON_GPU], wishes=Wishes(workers=1)) == [1]
+    assert wanted([ON_GPU, CPU], waits=ClientWaits(workers=1)) == [0, 1]
+    assert wanted([ON_GPU, CPU], waits=ClientWaits(workers=1000)) == [0, 4]
+    assert wanted([ON_GPU], waits=ClientWaits(workers=1)) == [1]
 
 
 def answered(groups, request, seen=()):
     world = World()
-    decisions = world.see(groups, reading([], seen, wishes=Wishes(listening=True, requests=(request,))))
+    decisions = world.see(groups, reading([], seen, waits=ClientWaits(listening=True, requests=(request,))))
     return decisions, world.history.advice.answers[0]
 
 
@@ -85,7 +85,7 @@ def test_a_request_that_the_hpa_would_take_for_noise_is_rounded_up():
 
 def test_the_probe_is_told_of_tasks_that_fit_no_group():
     world, kinds = World(), [TaskKind({"TPU": 1}, 1), TaskKind(GPU, 1)]
-    world.see([CPU, ON_GPU], reading(kinds, wishes=Wishes(listening=True)))
+    world.see([CPU, ON_GPU], reading(kinds, waits=ClientWaits(listening=True)))
     assert world.history.advice.unfit == ({"TPU": 1},)
 
 
@@ -169,7 +169,7 @@ def test_a_waiting_client_gets_whole_pods_of_processes_and_spills_at_the_maximum
     have = [*(pod(f"a-{n}") for n in range(joined)), *(pending(f"b-{n}") for n in range(starting))]
     first, second = group("a", have, low=0, high=3, processes=4), group("b", low=0, processes=4)
     seen = [worker(first, n, name=f"a-{n}-{part}") for n in range(joined) for part in range(4)]
-    assert wanted([first, second], [], seen, wishes=Wishes(workers=workers_wanted)) == pods
+    assert wanted([first, second], [], seen, waits=ClientWaits(workers=workers_wanted)) == pods
 
 
 def test_a_request_with_no_name_takes_a_group_that_is_large_enough_and_then_stays_with_it():
@@ -210,7 +210,7 @@ def test_a_request_waits_for_a_quota_only_if_a_sibling_will_free_it(sibling, ref
 def test_a_shuffle_is_told_of_the_workers_that_will_really_come(third, tasks, coming):
     cpu = group(pods=[pod("cpu-0"), pending("cpu-1"), pending("cpu-2", **third)], processes=2, high=5)
     world, seen = World(), [worker(cpu, 0, name=f"cpu-0-{part}") for part in range(2)]
-    world.see(cpu, reading([TaskKind({}, tasks, 100.0)], seen, wishes=Wishes(listening=True)))
+    world.see(cpu, reading([TaskKind({}, tasks, 100.0)], seen, waits=ClientWaits(listening=True)))
     assert world.history.advice.coming == ((Coming(coming, {}, 40.0),) if coming else ())
 
 
@@ -270,7 +270,7 @@ def test_a_request_moves_on_from_a_group_that_is_too_small_for_it():
 
 def coming(cpu, seen, tasks=0):
     world = World()
-    world.see(cpu, reading([TaskKind({}, tasks, 100.0)], seen, wishes=Wishes(listening=True)))
+    world.see(cpu, reading([TaskKind({}, tasks, 100.0)], seen, waits=ClientWaits(listening=True)))
     return sum(each.workers for each in world.history.advice.coming)
 
 
@@ -292,7 +292,7 @@ def test_a_pods_other_processes_are_counted_on_only_just_after_its_first(joined,
     cpu = group(pods=1, processes=4)
     seen = [replace(worker(cpu, 0, name=f"cpu-p0-{part}"), age=age) for part in range(joined)]
     assert coming(cpu, seen) == more
-    assert decide(cpu, [], seen, wishes=Wishes(workers=4)).wanted == pods
+    assert decide(cpu, [], seen, waits=ClientWaits(workers=4)).wanted == pods
 
 
 @pytest.mark.parametrize(
@@ -301,7 +301,7 @@ def test_a_pods_other_processes_are_counted_on_only_just_after_its_first(joined,
 )
 def test_a_waiting_shuffle_is_explained_with_the_pods_that_it_waits_for(shuffles, starting, told):
     cpu = group(pods=[pod("cpu-0"), *(pending(f"new-{n}") for n in range(starting))])
-    reasons = decide(cpu, [], workers(cpu, stop=1), wishes=Wishes(shuffles=shuffles)).reasons
+    reasons = decide(cpu, [], workers(cpu, stop=1), waits=ClientWaits(shuffles=shuffles)).reasons
     assert [reason.message for reason in reasons if reason.cause is Cause.SHUFFLE_WAITING] == [
         f"a shuffle waits for {pods}, to spread its outputs over them" for pods in told
     ]

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from dask_hpa import names
 from dask_hpa.model.cluster import Crash, Lifetime
 from dask_hpa.model.reading import Running, TaskKind, Worker
-from dask_hpa.model.status import Activity, Tier
+from dask_hpa.model.status import Activity
 from dask_hpa.reasons import Cause
 from tests.unit.world import (
     GIB,
@@ -16,10 +16,10 @@ from tests.unit.world import (
     causes,
     decide,
     group,
-    patched,
     pending,
     pod,
     reading,
+    settle,
     with_hpa,
     worker,
     workers,
@@ -61,16 +61,11 @@ def test_a_paused_fixed_group_passes_its_work_on():
 
 
 @pytest.mark.parametrize("state", [{"status": "paused", "keys": 1}, {"cancelled": 1}])
-@pytest.mark.parametrize("earlier", [None, Tier.IDLE])
-def test_a_shrink_waits_until_the_stalled_pod_would_go_first(state, earlier):
-    costs = {"cost": earlier and Tier.EMPTY, "our_cost": earlier and Tier.EMPTY}
-    cpu = group(pods=[pod("healthy", **costs), pod("stalled", cost=earlier, our_cost=earlier)])
-    world, seen = World(), reading([], [worker(cpu, 0), worker(cpu, 1, **state)])
-    first = world.see(cpu, seen)
-    assert first.served == 2
-    second = world.see(patched(cpu, first), seen)
-    assert second.served <= 1
-    assert [(each.name, each.cost) for each in second.pods] == [("stalled", -400), ("healthy", -300)]
+def test_a_shrink_takes_the_stalled_pod_first(state):
+    cpu = group(pods=[pod("healthy"), pod("stalled")])
+    decision = settle(cpu, reading([], [worker(cpu, 0), worker(cpu, 1, **state)]))
+    assert decision.served <= 1
+    assert [each.name for each in decision.pods if each.cost] == ["stalled"]
 
 
 def test_one_gpu_worker_outside_any_group_counts_for_one_slot():

@@ -6,10 +6,9 @@ from msgspec.structs import replace
 
 from dask_hpa.model.cluster import HookFailure
 from dask_hpa.model.reading import Departure
-from dask_hpa.model.status import Activity, Report, Status, Tier
-from dask_hpa.reasons import Cause, because
+from dask_hpa.model.status import Report, Status, Tier
+from dask_hpa.reasons import Cause
 from dask_hpa.report.answer import answer
-from dask_hpa.report.released import for_released_client
 from tests.unit.world import START, World, causes, decide, group, pod, reading, workers
 
 
@@ -126,18 +125,6 @@ def test_a_hook_that_ended_with_its_scheduler_did_not_fail():
 def test_a_new_replica_finds_the_failure_in_the_events():
     cpu = group(pods=3, hook_failures=(HookFailure("gone", START - 600),))
     assert Cause.DRAIN_FAILED in causes(World().see(cpu, holders(cpu)))
-
-
-def test_the_released_client_is_sent_only_names_that_it_knows():
-    cpu = group(pods=len(Activity))
-    status = decide(cpu, [], workers(cpu)).status
-    pods = tuple(
-        replace(each, activity=activity) for each, activity in zip(status.pods, Activity, strict=True)
-    )
-    sent = for_released_client(replace(status, pods=pods, reasons=tuple(because(c, "why") for c in Cause)))
-    assert len({reason.cause for reason in sent.reasons}) == 35
-    assert len({each.activity for each in sent.pods}) == 15
-    assert len(set(Tier)) == 5, "a new tier needs a nearest one in report/released.py"
 
 
 def test_this_client_shows_what_a_newer_adapter_sends():

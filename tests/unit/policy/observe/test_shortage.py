@@ -140,13 +140,12 @@ def test_a_refused_pod_is_asked_for_again_once_when_room_has_been_freed():
     assert sizes == [0, 1]
 
 
-def test_giving_way_lasts_half_a_minute_beyond_the_refusal_and_removes_nothing_more():
+def test_giving_way_lasts_half_a_minute_beyond_the_refusal():
     world, cpu = World(), group("cpu", 2, low=0, window=300)
     world.see([cpu, refused()], reading(GPU_TASK, workers(cpu)))
     served = [cpu, group("gpu", [pending("gpu-0")], low=0, high=1, resources=GPU)]
     soon, later = (world.see(served, reading(GPU_TASK, workers(cpu)), after)[0] for after in (29, 1))
     assert [Cause.GIVING_WAY in causes(each) for each in (soon, later)] == [True, False]
-    assert soon.actions.resize is None
 
 
 def test_a_quota_that_has_let_every_pod_in_takes_none_from_a_sibling():
@@ -162,17 +161,17 @@ def test_a_refused_group_with_no_work_does_not_hide_one_whose_work_waits():
     assert Cause.GIVING_WAY in causes(world.see([idle, cpu, refused()], reading(GPU_TASK, workers(cpu)))[1])
 
 
-def test_no_size_is_set_once_the_refusal_has_ended_or_when_every_pod_is_busy():
+def test_no_size_is_set_when_giving_way_is_over_or_when_every_pod_is_held():
     world, cpu = World(), group("cpu", 2, low=0, window=300)
     for _ in range(3):
         giver = world.see([cpu, refused()], reading(GPU_TASK, workers(cpu)), 20)[0]
         cpu = patched(cpu, giver)
     assert giver.actions.resize.replicas == 0
     admitted = group("gpu", [pending("gpu-0", world.now)], low=0, high=1, resources=GPU)
-    assert world.see([cpu, admitted], reading(GPU_TASK, workers(cpu)))[0].actions.resize is None
+    assert world.see([cpu, admitted], reading(GPU_TASK, workers(cpu)), 30)[0].actions.resize is None
 
     large = group("cpu", 2, low=0, window=300, threads=4)
-    busy = reading([*GPU_TASK, TaskKind({}, 0, 1.0)], workers(large, tasks=1, kind=1))
+    busy = reading([*GPU_TASK, TaskKind({}, 0, 100.0)], workers(large, tasks=1, kind=1))
     assert settled(large, refused(), busy)[0].actions.resize is None
 
 

@@ -1,13 +1,11 @@
-"""Which pods go, and what is written on them."""
+"""Which pods go, and what is written on them, where there is no probe to ask."""
 
 import random
 
 import pytest
-from msgspec.structs import replace
 
 from dask_hpa import names
-from dask_hpa.model.reading import TaskKind, Worker
-from dask_hpa.model.status import Activity, Tier
+from dask_hpa.model.reading import TaskKind
 from dask_hpa.reasons import Cause
 from tests.unit.world import (
     START,
@@ -19,6 +17,8 @@ from tests.unit.world import (
     pending,
     pod,
     reading,
+    settle,
+    with_hpa,
     worker,
     workers,
 )
@@ -30,14 +30,8 @@ def order(decision):
     return [verdict.name for verdict in decision.pods]
 
 
-def settle(of, seen, world=None):
-    """The decision once the marks have been written."""
-    world = world or World()
-    return world.see(patched(of, world.see(of, seen)), seen)
-
-
 def test_pods_go_in_order_of_what_they_would_lose():
-    cpu = group(pods=[*map(pod, "abcde"), pending("f")])
+    cpu = group(pods=[*map(pod, "abcde"), pending("f", created=START + 70)])
     present = [
         worker(cpu, 0, tasks=1, age=40),
         worker(cpu, 1, tasks=1),
@@ -46,7 +40,7 @@ def test_pods_go_in_order_of_what_they_would_lose():
     ]
     decision = settle(cpu, reading(SHORT, present))
     assert order(decision) == list("fedcba")
-    assert [verdict.cost for verdict in decision.pods] == [-400, -400, -300, -200, -100, 100]
+    assert [verdict.cost for verdict in decision.pods] == [names.LEAVING_COST] * 4 + [None] * 2
 
 
 def test_the_busy_three_of_ten_are_the_ones_kept():
@@ -74,97 +68,10 @@ def test_plain_data_goes_before_an_actor():
     assert (decision.served, order(decision)) == (1, ["cpu-p1", "cpu-p0"])
 
 
-@pytest.mark.parametrize(
-    ("name", "host"),
-    [
-        ("w-1", ""),
-        ("w-1-0", ""),
-        ("alias-3", ""),
-        ("tcp://10.0.0.7:4000", "10.0.0.7"),
-        ("tls://w-1.workers.ns.svc:4000", "w-1.workers.ns.svc"),
-        ("tls://10-0-0-7.ns.pod:4000", "10-0-0-7.ns.pod"),
-    ],
-)
-def test_workers_map_to_their_pod_however_they_are_named(name, host):
-    cpu = group(pods=[pod("w", ip="10.0.0.6"), pod("w-1", ip="10.0.0.7", worker_name="alias")])
-    decision = decide(cpu, [], [Worker(name, host, 1, actors=1)])
-    assert {verdict.name: verdict.activity for verdict in decision.pods} == {
-        "w": Activity.STARTING,
-        "w-1": Activity.ACTOR,
-    }
-
-
-def test_an_unmapped_worker_never_makes_a_pod_look_idle():
-    cpu, world = group(pods=[pod("a", ip="10.0.0.1"), pod("b", ip="10.0.0.1")]), World()
-    seen = reading([], [Worker("tcp://10.0.0.1:1", "10.0.0.1", 1, actors=1)])
-    world.see(cpu, seen)
-    decision = world.see(cpu, seen, after=1000)
-    assert (decision.served, decision.reap) == (2, None)
-    assert Cause.UNMAPPED in causes(decision)
-
-
-def test_a_pod_costs_what_its_dearest_worker_costs():
-    cpu = group(pods=1, processes=2)
-    present = [worker(cpu, 0, name="cpu-p0-0"), worker(cpu, 0, name="cpu-p0-1", seceded=1)]
-    assert decide(cpu, [], present).pods[0].tier is Tier.HELD
-
-
-def test_a_lower_number_waits_for_the_marks_and_a_trickle_causes_few_writes():
-    cpu, world, chance, writes = group(pods=500, high=500, window=300), World(), random.Random(1), 0
-    for second in range(280):
-        busy = set(chance.sample(range(1, 500), 50))
-        present = [worker(cpu, 0, actors=1), *(worker(cpu, n, tasks=int(n in busy)) for n in range(1, 500))]
-        decision = world.see(cpu, reading(SHORT, present))
-        assert decision.served == (50 if second else 500)
-        writes += len(decision.patches)
-        cpu = patched(cpu, decision)
-    assert writes == 500
-
-
-def test_stale_marks_are_mended_when_the_shrink_is_due():
-    cpu, world = group(pods=2), World()
-    cpu = patched(cpu, world.see(cpu, reading(SHORT, [worker(cpu, 0, tasks=1), worker(cpu, 1)])))
-    swapped = reading(SHORT, [worker(cpu, 0), worker(cpu, 1, tasks=1)])
-    assert not world.see(cpu, swapped, after=20).patches
-    cpu = patched(cpu, world.see(cpu, swapped, after=30))
-    assert [each.cost for each in cpu.pods] == [Tier.EMPTY, Tier.BUSY]
-
-
-def test_hopping_short_tasks_cost_a_pod_two_writes_in_a_fall():
-    cpu, world, written = group(pods=2), World(), []
-    for turn in range(10):
-        seen = reading(SHORT, [worker(cpu, 0, tasks=turn % 2), worker(cpu, 1, tasks=1 - turn % 2)])
-        decision = world.see(cpu, seen, after=15)
-        written += [patch.name for patch in decision.patches]
-        cpu = patched(cpu, decision)
-    assert sorted(written) == ["cpu-p0", "cpu-p0", "cpu-p1", "cpu-p1"]
-
-
-def test_a_marked_pod_that_takes_a_long_task_closes_the_gate_until_it_is_marked_again():
-    cpu, world = group(pods=3), World()
-    cpu = patched(cpu, world.see(cpu, reading([], workers(cpu))))
-    seen = reading(LONG, [worker(cpu, 0, tasks=1), *workers(cpu, 1)])
-    closed = world.see(cpu, seen)
-    assert (closed.served, len(closed.patches)) == (3, 1)
-    assert world.see(patched(cpu, closed), seen).served == 1
-
-
-def test_nothing_is_written_while_no_shrink_is_wanted():
-    cpu = group(pods=3, low=3)
-    assert not decide(cpu, SHORT, workers(cpu)).patches
-    assert not decide(group(pods=3), SHORT, workers(cpu, tasks=1)).patches
-
-
-def test_an_unmarked_pod_is_never_the_cheapest():
-    cpu = group(pods=4)
-    decision = settle(cpu, reading(SHORT, [worker(cpu, 0, tasks=1), worker(cpu, 1, keys=1), worker(cpu, 2)]))
-    assert all(verdict.cost < 0 for verdict in decision.pods)
-
-
 def test_a_busy_pod_that_is_not_ready_holds_the_gate_and_is_reported():
     cpu, world = group(pods=[pod("busy", ready_since=None), pod("idle")]), World()
     seen = reading(LONG, [worker(cpu, 0, tasks=1), worker(cpu, 1)])
-    cpu = patched(cpu, world.see(cpu, seen))
+    assert settle(cpu, seen, world).served == 2
     decision = world.see(cpu, seen, after=121)
     assert (decision.served, causes(decision)[0]) == (2, Cause.MARKS_STUCK)
 
@@ -184,108 +91,68 @@ def test_without_a_drain_every_pod_with_work_or_data_is_kept():
     assert Cause.NO_DRAIN in causes(decision)
 
 
-def test_another_writer_of_costs_is_reported_and_not_fought():
-    cpu = group(pods=[pod("busy", cost=-999, our_cost=100), pod("idle", cost=-300, our_cost=-300)])
-    decision = decide(cpu, LONG, [worker(cpu, 0, tasks=1), worker(cpu, 1)])
-    assert (decision.patches, decision.served, causes(decision)[0]) == ((), 2, Cause.COST_CONFLICT)
+def marked(decision):
+    return [verdict.name for verdict in decision.pods if verdict.cost == names.LEAVING_COST]
 
 
-def test_busy_pods_are_protected_and_released_when_idle():
-    cpu, world = group(pods=1, protect_busy=True), World()
-    busy = world.see(cpu, reading(SHORT, workers(cpu, tasks=1)))
-    assert busy.patches[0].annotations.items() >= names.PROTECTIONS.items()
-    cpu, idle = patched(cpu, busy), reading(SHORT, workers(cpu))
-    assert not world.see(cpu, idle, after=5).patches
-    released = world.see(cpu, idle, after=30).patches[0].annotations
-    assert released == dict.fromkeys([*names.PROTECTIONS, names.PROTECTED])
+def test_only_the_pods_that_go_are_written_to_and_once_however_tasks_hop():
+    cpu, world, chance, writes = group(pods=500, high=500, window=300), World(), random.Random(1), 0
+    for _ in range(165):
+        busy = set(chance.sample(range(500), 50))
+        present = [worker(cpu, n, tasks=int(n in busy)) for n in range(500)]
+        decision = world.see(cpu, reading(SHORT, present), after=2)
+        writes += len(decision.patches)
+        cpu = patched(cpu, decision)
+    assert (decision.served, writes) == (50, 450)
 
 
-def test_a_users_own_protection_is_left_alone():
-    cpu = group(pods=[pod("a", others_protections=("karpenter.sh/do-not-disrupt",))], protect_busy=True)
-    assert (
-        "karpenter.sh/do-not-disrupt" not in decide(cpu, SHORT, workers(cpu, tasks=1)).patches[0].annotations
-    )
-
-
-def test_the_reaper_waits_for_the_grace_in_unbroken_readings():
-    cpu, world = group(pods=2), World()
+def test_a_marked_pod_that_takes_a_long_task_holds_the_number_until_another_is_marked():
+    cpu, world = group(pods=3, window=0), World()
     world.see(cpu, reading([], workers(cpu)))
-    dropped = reading([], workers(cpu, 1))
-    world.see(cpu, dropped)
-    waiting = world.see(cpu, dropped, after=299)
-    assert (waiting.reap, causes(waiting)[0]) == (None, Cause.DROPPED)
-    world.miss(cpu)
-    assert world.see(cpu, dropped, after=10).reap is None
-    assert world.see(cpu, dropped, after=300).reap == ("cpu-p0", "uid-cpu-p0")
+    cpu = patched(cpu, world.see(cpu, reading([], workers(cpu)), after=20))
+    seen = reading(LONG, [worker(cpu, 0, tasks=1), *workers(cpu, 1)])
+    closed = world.see(cpu, seen)
+    reopened = world.see(patched(cpu, closed), seen)
+    assert (closed.served, reopened.served, marked(reopened)) == (3, 1, ["cpu-p1", "cpu-p2"])
 
 
-def test_the_reaper_waits_three_start_ups():
-    cpu, world = group(pods=2, startup=200), World()
-    seen = reading([], workers(cpu, 1))
+def test_nothing_is_written_while_no_shrink_is_due():
+    cpu = group(pods=3, low=3)
+    assert not marked(settle(cpu, reading(SHORT, workers(cpu))))
+    assert not marked(settle(group(pods=3), reading(SHORT, workers(cpu, tasks=1))))
+    assert not marked(settle(with_hpa(group(pods=3), may_shrink=False), reading(SHORT, workers(cpu))))
+
+
+@pytest.mark.parametrize("overwritten", [None, 7, -5])
+def test_a_mark_that_another_writer_changed_is_named_and_written_again(overwritten):
+    idle = pod("idle", cost=overwritten, our_cost=names.LEAVING_COST)
+    cpu, world = group(pods=[pod("busy", cost=names.LEAVING_COST), idle], window=0), World()
+    seen = reading(LONG, [worker(cpu, 0, tasks=1), worker(cpu, 1)])
     world.see(cpu, seen)
-    assert world.see(cpu, seen, after=599).reap is None
-    assert world.see(cpu, seen).reap
+    due = world.see(cpu, seen, after=20)
+    assert (due.served, causes(due)[0]) == (2, Cause.COST_CONFLICT)
+    mended = world.see(patched(cpu, due), seen)
+    assert (mended.served, marked(mended)) == (1, ["idle"])
 
 
-def ready_at_once_and_one_new():
-    """After a restart of the adapter. Without a readiness probe, pods are Ready long before they join."""
-    old, world = group(pods=7, startup=1), World()
-    world.see(old, reading([], workers(old)))
-    return group(pods=[*old.pods, pod("new", startup=1, created=world.now)]), world
+def test_the_costs_of_an_earlier_release_never_pick_a_pod():
+    cpu = group(pods=[pod("busy", cost=-300, our_cost=-300), pod("idle", cost=100, our_cost=100)])
+    decision = settle(cpu, reading(LONG, [worker(cpu, 0, tasks=1), worker(cpu, 1)]))
+    assert (decision.served, marked(decision)) == (1, ["idle"])
 
 
-def test_pods_that_were_ready_at_once_do_not_make_a_slow_starter_late():
-    cpu, world = ready_at_once_and_one_new()
-    seen = reading([], workers(cpu, 0, 7))
-    world.see(cpu, seen)
-    assert world.see(cpu, seen, after=299).pods[0].activity is Activity.STARTING
-    assert world.see(cpu, seen).pods[0].activity is Activity.NEVER_JOINED
+def on_nodes(nodes, low):
+    return group(pods=[pod(f"p{n}", node=node) for n, node in enumerate(nodes)], low=low)
 
 
-def test_one_watched_start_up_outweighs_all_guesses_and_holds_the_reaper_off():
-    cpu, world = ready_at_once_and_one_new()
-    joined = reading([], workers(cpu))
-    assert world.see(cpu, joined, after=250).startup == 250
-    grown = group(pods=[*cpu.pods, pod("slower", startup=1, created=world.now)])
-    world.see(grown, joined)
-    assert world.see(grown, joined, after=749).reap is None
-    assert world.see(grown, joined).reap == ("slower", "uid-slower")
+def test_a_shrink_frees_whole_nodes():
+    cpu = on_nodes("abcabcabc", low=6)
+    assert marked(settle(cpu, reading([], workers(cpu)))) == ["p0", "p3", "p6"]
+    cpu = on_nodes("aaabbc", low=3)
+    assert sorted(marked(settle(cpu, reading([], workers(cpu))))) == ["p3", "p4", "p5"]
 
 
-def test_the_reaper_spares_a_group_of_which_no_pod_ever_joined():
-    cpu, world = group(pods=2), World()
-    world.see(cpu, reading())
-    decision = world.see(cpu, reading(), after=9999)
-    assert (decision.reap, causes(decision)[0]) == (None, Cause.NEVER_JOINED)
-
-
-def test_the_sibling_rule_cannot_tell_a_slow_starter_from_a_ghost():
-    """Which is why the reaper only reports by default."""
-    cpu, world = group(pods=[pod("warm"), pod("downloading-a-model", created=START)]), World()
-    seen = reading([], workers(cpu, 0, 1))
-    world.see(cpu, seen)
-    assert world.see(cpu, seen, after=300).reap[0] == "downloading-a-model"
-    assert world.see(replace(cpu, settings=replace(cpu.settings, paused=True)), seen).reap is None
-
-
-@pytest.mark.parametrize(("window", "age", "waits"), [(10, 2.0, True), (10, 0.2, False), (300, 2.0, False)])
-def test_a_short_window_does_not_remove_a_possible_straggler_while_another_pod_is_idle(window, age, waits):
-    cpu, world, kinds = group(pods=2, window=window), World(), [TaskKind({}, 0, 2.0)]
-    cpu = patched(cpu, world.see(cpu, reading(kinds, [worker(cpu, 0), worker(cpu, 1, tasks=1)])))
-    swapped = reading(kinds, [worker(cpu, 0, tasks=1, age=age), worker(cpu, 1)])
-    decision = world.see(cpu, swapped)
-    assert (decision.served, len(decision.patches)) == ((2, 2) if waits else (1, 0))
-    assert world.see(patched(cpu, decision), swapped).served == 1
-
-
-def test_the_pods_that_must_stay_are_marked_first():
-    cpu = group(pods=3)
-    seen = [worker(cpu, 0), worker(cpu, 1, keys=1), worker(cpu, 2, actors=1)]
-    assert [patch.name for patch in decide(cpu, [], seen).patches] == ["cpu-p2", "cpu-p1", "cpu-p0"]
-
-
-def test_stalled_pods_do_not_wait_for_each_other():
-    world, cpu = World(), group(pods=3)
-    seen = reading([], [*workers(cpu, stop=2, status="paused"), worker(cpu, 2)])
-    cpu = patched(cpu, world.see(cpu, seen))
-    assert world.see(cpu, seen).served == 0
+@pytest.mark.parametrize("kept_by", [{"actors": 1}, {"keys": 1, "bytes": 2 * 2**30}])
+def test_a_pod_that_must_stay_or_is_dear_to_empty_outranks_freeing_its_node(kept_by):
+    cpu = on_nodes("abb", low=2)
+    assert marked(settle(cpu, reading([], [worker(cpu, 0, **kept_by), *workers(cpu, 1)]))) == ["p1"]

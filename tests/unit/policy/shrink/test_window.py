@@ -1,17 +1,26 @@
 """What the HPA is told over time: peaks, outages, zero and the brakes."""
 
 import pytest
-from msgspec.structs import replace
 
-from dask_hpa import names
 from dask_hpa.model.reading import TaskKind
 from dask_hpa.reasons import Cause
-from dask_hpa.server.store import Unknown, served_value
-from tests.unit.world import GPU, START, World, causes, decide, group, pod, reading, with_hpa, worker, workers
-
-
-def backlog(tasks, of=None):
-    return reading([TaskKind({}, tasks, 3600)], workers(of) if of else ())
+from dask_hpa.server.store import Unknown
+from tests.unit.world import (
+    GPU,
+    START,
+    World,
+    backlog,
+    causes,
+    decide,
+    group,
+    patched,
+    pod,
+    reading,
+    settle,
+    with_hpa,
+    worker,
+    workers,
+)
 
 
 def test_a_peak_holds_for_one_period_and_never_grows_the_group():
@@ -24,40 +33,15 @@ def test_a_peak_holds_for_one_period_and_never_grows_the_group():
 def test_the_last_good_reading_is_served_for_30_s_and_causes_no_writes():
     cpu, world = group(pods=4), World()
     world.see(cpu, backlog(2, cpu))
+    world.see(cpu, backlog(2, cpu), after=1)
     aging = world.miss(cpu, after=29)
-    assert (served_value(aging, world.now), aging.patches) == (2, ())
+    assert (world.store.hand_out(aging.status, world.now), aging.patches) == (2, ())
     with pytest.raises(Unknown, match="expired"):
-        served_value(aging, world.now + 2)
+        world.store.hand_out(aging.status, world.now + 2)
     stale = world.miss(cpu, after=2)
     assert causes(stale) == [Cause.STALE_SCHEDULER]
     with pytest.raises(Unknown, match=r"ns/cpu.*timed out"):
-        served_value(stale, world.now)
-
-
-def test_the_first_reading_after_an_outage_shrinks_nothing():
-    cpu, world = group(pods=50), World()
-    world.see(cpu, backlog(50, cpu))
-    failing = with_hpa(cpu, active=False)
-    assert world.miss(failing, after=360).served is None
-    held = world.see(failing, backlog(0, cpu))
-    assert held.served == 50
-    assert Cause.RECOVERING in causes(world.see(failing, backlog(0, cpu), after=60))
-    assert world.see(cpu, backlog(0, cpu)).served == 0
-
-
-def test_an_outage_that_the_hpa_could_not_record_still_starts_a_new_window():
-    cpu, world = group(pods=5), World()
-    world.see(cpu, backlog(5, cpu))
-    world.miss(cpu, after=360)
-    assert world.see(cpu, backlog(0, cpu)).served == 5
-    assert world.see(cpu, backlog(0, cpu), after=17).served == 0
-
-
-def test_our_own_start_holds_the_size_and_the_hold_never_follows_replicas_upwards():
-    cpu, world = with_hpa(group(pods=5), active=False), World()
-    assert world.see(cpu, backlog(0, cpu)).served == 5
-    assert world.see(replace(cpu, replicas=7), backlog(0, cpu)).served == 5
-    assert world.see(cpu, backlog(9, cpu)).served == 9
+        world.store.hand_out(stale.status, world.now)
 
 
 def test_a_scheduler_with_no_pod_for_ten_minutes_is_a_known_zero():
@@ -65,8 +49,9 @@ def test_a_scheduler_with_no_pod_for_ten_minutes_is_a_known_zero():
     since = world.now
     assert world.miss(cpu, after=599, absent_since=since).served is None
     gone = world.miss(cpu, absent_since=since)
-    assert (served_value(gone, world.now), causes(gone)[0]) == (0, Cause.NO_SCHEDULER)
-    assert world.miss(cpu, after=60, absent_since=since).cross_zero_to == 0
+    assert (gone.wanted, causes(gone)[0]) == (0, Cause.NO_SCHEDULER)
+    cpu = patched(cpu, world.miss(cpu, after=60, absent_since=since))
+    assert world.miss(cpu, absent_since=since).cross_zero_to == 0
 
 
 def test_a_group_at_zero_wakes_within_its_maximum_or_says_that_it_never_will():
@@ -84,16 +69,19 @@ def test_zero_is_left_to_keda():
 def test_each_group_sleeps_after_its_own_window():
     groups, world = [group("cpu", 1, low=0), group("gpu", 1, low=0, window=1500, resources=GPU)], World()
     idle = reading([], [*workers(groups[0]), *workers(groups[1])])
-    world.see(groups, idle)
-    assert [each.cross_zero_to for each in world.see(groups, idle, after=59)] == [None, None]
-    assert [each.cross_zero_to for each in world.see(groups, idle, after=1141)] == [0, None]
-    assert [each.cross_zero_to for each in world.see(groups, idle, after=300)] == [0, 0]
+
+    def sizes(after):
+        marked = list(map(patched, groups, world.see(groups, idle, after)))
+        return [each.cross_zero_to for each in world.see(marked, idle, after=0)]
+
+    assert [sizes(after) for after in (1, 59, 1141, 300)] == [[None, None], [None, None], [0, None], [0, 0]]
 
 
 def test_the_window_to_zero_runs_beside_the_hpas_and_an_outage_restarts_it():
     three, one, world = group(pods=3, low=0), group(pods=1, low=0), World()
     world.see(three, backlog(0, three))
     assert world.see(three, backlog(0, three), after=60).cross_zero_to is None
+    one = patched(one, world.see(one, backlog(0, one)))
     assert world.see(one, backlog(0, one)).cross_zero_to == 0
     world.miss(one, after=31)
     assert world.see(one, backlog(0, one)).cross_zero_to is None
@@ -104,7 +92,7 @@ def test_the_end_of_the_window_is_foretold():
     world.see(cpu, backlog(4, cpu))
     last_high = world.now
     low = world.see(cpu, backlog(1, cpu), after=20)
-    assert (low.window_ends, causes(low)) == (last_high + 60, [Cause.WINDOW])
+    assert (low.window_ends, causes(low)) == (last_high + 16.5 + 60, [Cause.WINDOW])
 
 
 @pytest.mark.parametrize(("brake", "cause"), [("paused", Cause.PAUSED), ("observe", Cause.OBSERVING)])
@@ -124,51 +112,6 @@ def test_a_held_group_does_not_ratchet_up_in_a_surge(paused):
     assert decide(surging, [], present).served == 20
 
 
-def test_changes_of_size_are_kept_with_their_cause():
-    two, five, world = group(pods=2), group(pods=5), World()
-    world.see(two, backlog(5, two))
-    world.see(five, backlog(2, five))
-    world.see(five, backlog(2, five), after=80)
-    world.see(two, backlog(2, two))
-    assert [change.why for change in world.see(five, backlog(2, five)).changes] == [
-        "the group needed 5 pods",
-        "the group needed at most 2 pods for 60 s",
-        "something other than this metric set it",
-    ]
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "manager", "low", "why"),
-    [
-        (0, 3, names.WAKER_MANAGER, 0, "the group needed 3 pods"),
-        (1, 0, names.WAKER_MANAGER, 0, "the group needed no pods for 60 s"),
-        (2, 50, "kube-controller-manager", 1, "the group needed 50 pods or more"),
-        (1, 2, "kube-controller-manager", 2, "the HPA enforced its limits"),
-        (0, 2, names.ATTACH_MANAGER, 0, "`dask-hpa attach` set it"),
-        (2, 3, "kubectl", 1, "something other than this metric set it (kubectl)"),
-    ],
-)
-@pytest.mark.parametrize("tasks", [0, 3], ids=["behind", "abreast"])
-def test_a_change_has_one_cause_whatever_this_replica_had_read(old, new, manager, low, why, tasks):
-    world = World()
-    world.see(group(replicas=old, low=low), reading([TaskKind(unstarted=tasks)]))
-    (change,) = world.see(group(replicas=new, low=low, scaled_by=manager), reading()).changes
-    assert change.why == why
-
-
-@pytest.mark.parametrize(
-    ("trouble", "cause"),
-    [
-        ("starting", Cause.SCHEDULER_STARTING),
-        ("kubernetes", Cause.WATCH_BEHIND),
-        ("scheduler", Cause.STALE_SCHEDULER),
-    ],
-)
-def test_a_missing_reading_is_blamed_on_its_real_cause(trouble, cause):
-    decision = World().miss(group(pods=2), trouble=trouble)
-    assert (decision.served, causes(decision), cause.is_fault) == (None, [cause], trouble != "starting")
-
-
 def test_a_deployment_whose_watch_lags_behind_its_pods_holds():
     """The HPA has grown it to 20, so 8 would be a shrink that no gate has checked."""
     behind, world = group(pods=20, replicas=5, status_replicas=5), World()
@@ -180,13 +123,6 @@ def test_a_deployment_whose_watch_lags_behind_its_pods_holds():
     assert world.see(caught_up, backlog(8, caught_up)).served == 20
 
 
-@pytest.mark.parametrize(("tasks", "why"), [(0, "the group needed no pods"), (1, "something other")])
-def test_a_replica_that_has_just_started_knows_a_sleep_although_it_records_no_manager(tasks, why):
-    world, awake, kinds = World(), with_hpa(group(pods=1, low=0), active=False), [TaskKind({}, tasks)]
-    world.see(awake, reading(kinds, workers(awake)))
-    assert why in world.see(group(low=0), reading(kinds)).status.changes[-1].why
-
-
 @pytest.mark.parametrize(("after", "size"), [(2, 6), (5, None)])
 def test_a_wake_follows_tasks_that_are_still_being_submitted(after, size):
     world = World()
@@ -194,30 +130,6 @@ def test_a_wake_follows_tasks_that_are_still_being_submitted(after, size):
     waking = group(low=0, high=6, replicas=2)
     resize = world.see(waking, reading([TaskKind({}, 9, 100.0)]), after).actions.resize
     assert (resize and resize.replicas) == size
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "tasks", "why"),
-    [
-        (1, 2, 0, "the HPA enforced its limits"),
-        (9, 6, 9, "the HPA enforced its limits"),
-        (2, 4, 4, "the group needed 4 pods"),
-        (4, 3, 3, "the group needed at most 3 pods for 60 s"),
-        (2, 5, 4, "something other than this metric set it (keda)"),
-        (5, 3, 4, "something other than this metric set it (keda)"),
-        (1, 3, 0, "something other than this metric set it (keda)"),
-        (9, 4, 9, "something other than this metric set it (keda)"),
-        (2, 4, None, "something other than this metric set it (keda)"),
-    ],
-)
-def test_an_autoscaler_of_another_name_is_credited_only_with_what_the_metric_asked(old, new, tasks, why):
-    world, before = World(), group(replicas=old, low=2, high=6)
-    if tasks is None:
-        world.miss(before)
-    else:
-        world.see(before, reading([TaskKind({}, tasks, 100.0)]))
-    (change,) = world.see(group(replicas=new, low=2, high=6, scaled_by="keda"), reading()).changes
-    assert change.why == why
 
 
 @pytest.mark.parametrize(("prefer", "held_for"), [(None, 16), ("balance", 6)])
@@ -229,23 +141,11 @@ def test_a_peak_is_held_for_a_period_or_with_a_preference_a_tenth_of_a_start_up(
     assert [world.see(cpu, reading([], workers(cpu)), after).served for after in (held_for, 1)] == [4, 0]
 
 
-def test_after_an_outage_a_group_with_a_preference_is_held_for_a_whole_period_too():
-    world, cpu = World(), group(pods=4, prefer="balance")
-    idle = reading([], workers(cpu))
-    world.see(cpu, idle)
-    assert world.miss(cpu, after=60).served is None
-    assert [world.see(cpu, idle, after).served for after in (1, 8, 8, 1)] == [4, 4, 4, 0]
-
-
-def test_a_size_set_while_the_hpa_is_inactive_is_not_held():
-    world, two, five = World(), *(with_hpa(group(pods=pods), active=False) for pods in (2, 5))
-    world.see(two, reading([], workers(two)))
-    assert world.see(five, reading([], workers(five))).served == 2
-
-
-def test_a_rollout_of_idle_pods_holds_nothing():
+def test_a_rollout_holds_the_size_unless_every_pod_is_empty():
     cpu = group(pods=[pod("old"), pod("new", owner="next")])
-    assert Cause.ROLLOUT not in causes(decide(cpu, [], workers(cpu)))
+    assert settle(cpu, reading([], workers(cpu))).served == 0
+    with_results = settle(cpu, reading([], [worker(cpu, 0, keys=1), worker(cpu, 1)]))
+    assert (with_results.served, causes(with_results)[0]) == (2, Cause.ROLLOUT)
 
 
 def test_a_group_that_may_sleep_says_when_its_last_pod_goes():
@@ -261,14 +161,30 @@ def test_the_tolerance_works_both_ways_and_includes_its_edges(tasks, ignored):
     assert (Cause.TOLERANCE in causes(decision)) == ignored
 
 
-def test_a_size_set_in_an_outage_is_held_until_the_hpa_is_active_again():
-    world, two, five = World(), *(with_hpa(group(pods=pods), active=False) for pods in (2, 5))
-    world.see(two, backlog(0, two))
-    world.miss(five, after=60)
-    assert [world.see(five, backlog(0, five), after=30).served for _ in range(2)] == [5, 5]
-
-
 def test_the_window_starts_again_when_the_group_grows():
     world, two, five = World(), group(pods=2), group(pods=5)
     world.see(two, backlog(0, two))
     assert world.see(five, backlog(0, five), after=30).status.window_ends == world.now + 60
+
+
+@pytest.mark.parametrize("outage", [False, True], ids=["adapter starts", "outage ends"])
+def test_a_low_number_is_served_early_only_while_the_hpa_has_a_high_one_in_its_window(outage):
+    cpu, world = group(pods=5, window=300), World()
+    if outage:
+        world.see(cpu, backlog(5, cpu))
+        world.miss(cpu, after=360)
+    world.hpa_reads = False
+    assert [world.see(cpu, backlog(0, cpu), after=60).served for _ in range(2)] == [5, 5]
+    world.hpa_reads = True
+    assert [world.see(cpu, backlog(0, cpu), after).served for after in (1, 1, 288, 2)] == [5, 0, 0, 5]
+
+
+def test_the_hpas_minimum_is_not_counted_on_since_it_can_be_lowered_at_any_moment():
+    three, one = group(pods=3, low=3, window=0), group(pods=1, window=0)
+    assert [settle(each, backlog(0, each)).served for each in (three, one)] == [3, 0]
+
+
+def test_a_replica_that_sees_a_wake_before_the_tasks_serves_the_new_size():
+    world, idle = World(), reading()
+    world.see(group(low=0, window=10, prefer="balance"), idle, after=100)
+    assert world.see(group(low=0, window=10, prefer="balance", replicas=3), idle, after=100).served == 3

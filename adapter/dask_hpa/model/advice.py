@@ -1,24 +1,6 @@
-"""What a scheduler's clients wait for beside tasks, and what the adapter tells the probe about it."""
+"""What the adapter tells a probe."""
 
 from msgspec import Struct
-
-
-class Request(Struct, frozen=True, gc=False):
-    """One open `dask_hpa.request`."""
-
-    id: int
-    pods: int
-    group: str = ""  # As the user typed it. With none, the cheapest group that can give the pods.
-    workers: tuple[str, ...] = ()  # The names of those kept for it so far.
-    granted: bool = False  # Its client has gone on, and counts on those workers.
-
-
-class Wishes(Struct, frozen=True):
-    turn: int = 0  # The probe's own clock, by which it tells advice that is out of date.
-    listening: bool = False  # Something waits for advice.
-    workers: int = 0  # To give a client that waits in `scatter` or `wait_for_workers`.
-    shuffles: int = 0  # That wait for pods.
-    requests: tuple[Request, ...] = ()
 
 
 class Answer(Struct, frozen=True, gc=False):
@@ -40,6 +22,16 @@ class Coming(Struct, frozen=True, gc=False):
     patience: float  # Seconds after which they are overdue.
 
 
+class Leaver(Struct, frozen=True, gc=False):
+    """A pod to set aside and empty, with all that its workers can be known by, even those yet to join."""
+
+    uid: str
+    group: str  # Its UID.
+    name: str
+    workers: tuple[str, ...]
+    hosts: tuple[str, ...]
+
+
 class Advice(Struct, frozen=True):
     scheduler_id: str
     turn: int
@@ -48,3 +40,7 @@ class Advice(Struct, frozen=True):
     unfit: tuple[dict[str, float], ...] = ()  # Needs of waiting tasks that no group offers.
     offers: str = ""  # What the groups do offer, in words.
     version: int = 1
+    sender: str = ""  # This replica of the adapter.
+    aside: tuple[Leaver, ...] | None = None  # All that should be. Only the leader says.
+    locks: tuple[str, ...] = ()  # The groups whose emptied pods must stay aside for this sender.
+    lease: float = 0.0  # Seconds after which both end, unless they are renewed.

@@ -1,0 +1,55 @@
+"""Which pods are kept from node autoscalers."""
+
+import pytest
+
+from dask_hpa import names
+from dask_hpa.model.reading import TaskKind
+from tests.unit.world import (
+    World,
+    decide,
+    group,
+    patched,
+    pod,
+    reading,
+    workers,
+)
+
+LONG, SHORT = [TaskKind({}, 0, 3600)], [TaskKind({}, 0, 0.5)]
+
+
+def test_busy_pods_are_protected_and_released_when_idle():
+    cpu, world = group(pods=1, protect_busy=True), World()
+    busy = world.see(cpu, reading(SHORT, workers(cpu, tasks=1)))
+    assert busy.patches[0].annotations.items() >= names.PROTECTIONS.items()
+    cpu, idle = patched(cpu, busy), reading(SHORT, workers(cpu))
+    assert not world.see(cpu, idle, after=5).patches
+    released = world.see(cpu, idle, after=30).patches[0].annotations
+    assert released == dict.fromkeys([*names.PROTECTIONS, names.PROTECTED])
+
+
+def test_a_users_own_protection_is_left_alone():
+    cpu = group(pods=[pod("a", others_protections=("karpenter.sh/do-not-disrupt",))], protect_busy=True)
+    assert (
+        "karpenter.sh/do-not-disrupt" not in decide(cpu, SHORT, workers(cpu, tasks=1)).patches[0].annotations
+    )
+
+
+@pytest.mark.parametrize(
+    ("tasks", "fields", "sees_nodes", "protected"),
+    [
+        (LONG, {}, True, True),
+        (SHORT, {}, True, False),
+        (LONG, {"node_leaving": True}, True, False),
+        (LONG, {}, False, False),
+    ],
+)
+def test_by_default_a_held_pod_is_protected_while_its_node_is_seen_to_stay(
+    tasks, fields, sees_nodes, protected
+):
+    cpu = group(pods=[pod("a", **fields)], sees_nodes=sees_nodes)
+    assert bool(patched(cpu, decide(cpu, tasks, workers(cpu, tasks=1))).pods[0].protected) == protected
+
+
+def test_a_node_that_is_going_away_releases_a_held_pod_at_once():
+    cpu = group(pods=[pod("a", protected=tuple(names.PROTECTIONS), node_leaving=True)])
+    assert patched(cpu, decide(cpu, LONG, workers(cpu, tasks=1))).pods[0].protected == ()

@@ -1,0 +1,80 @@
+"""Which worker is in which pod, and when a pod is late."""
+
+import pytest
+
+from dask_hpa.model.reading import TaskKind, Worker
+from dask_hpa.model.status import Activity, Tier
+from dask_hpa.reasons import Cause
+from tests.unit.world import (
+    World,
+    causes,
+    decide,
+    group,
+    pod,
+    reading,
+    worker,
+    workers,
+)
+
+LONG, SHORT = [TaskKind({}, 0, 3600)], [TaskKind({}, 0, 0.5)]
+
+
+@pytest.mark.parametrize(
+    ("name", "host"),
+    [
+        ("w-1", ""),
+        ("w-1-0", ""),
+        ("alias-3", ""),
+        ("tcp://10.0.0.7:4000", "10.0.0.7"),
+        ("tls://w-1.workers.ns.svc:4000", "w-1.workers.ns.svc"),
+        ("tls://10-0-0-7.ns.pod:4000", "10-0-0-7.ns.pod"),
+    ],
+)
+def test_workers_map_to_their_pod_however_they_are_named(name, host):
+    cpu = group(pods=[pod("w", ip="10.0.0.6"), pod("w-1", ip="10.0.0.7", worker_name="alias")])
+    decision = decide(cpu, [], [Worker(name, host, 1, actors=1)])
+    assert {verdict.name: verdict.activity for verdict in decision.pods} == {
+        "w": Activity.STARTING,
+        "w-1": Activity.ACTOR,
+    }
+
+
+def test_an_unmapped_worker_never_makes_a_pod_look_idle():
+    cpu, world = group(pods=[pod("a", ip="10.0.0.1"), pod("b", ip="10.0.0.1")]), World()
+    seen = reading([], [Worker("tcp://10.0.0.1:1", "10.0.0.1", 1, actors=1)])
+    world.see(cpu, seen)
+    decision = world.see(cpu, seen, after=1000)
+    assert (decision.served, decision.reap) == (2, None)
+    assert Cause.UNMAPPED in causes(decision)
+
+
+def test_a_pod_costs_what_its_dearest_worker_costs():
+    cpu = group(pods=1, processes=2)
+    present = [worker(cpu, 0, name="cpu-p0-0"), worker(cpu, 0, name="cpu-p0-1", seceded=1)]
+    assert decide(cpu, [], present).pods[0].tier is Tier.HELD
+
+
+def ready_at_once_and_one_new():
+    """After a restart of the adapter. Without a readiness probe, pods are Ready long before they join."""
+    old, world = group(pods=7, startup=1), World()
+    world.see(old, reading([], workers(old)))
+    return group(pods=[*old.pods, pod("new", startup=1, created=world.now)]), world
+
+
+def test_pods_that_were_ready_at_once_do_not_make_a_slow_starter_late():
+    cpu, world = ready_at_once_and_one_new()
+    seen = reading([], workers(cpu, 0, 7))
+    world.see(cpu, seen)
+    assert world.see(cpu, seen, after=299).pods[0].activity is Activity.STARTING
+    assert world.see(cpu, seen).pods[0].activity is Activity.NEVER_JOINED
+
+
+def test_one_watched_start_up_outweighs_all_guesses():
+    cpu, world = ready_at_once_and_one_new()
+    assert world.see(cpu, reading([], workers(cpu)), after=250).startup == 250
+
+
+@pytest.mark.parametrize("status", ["init", "paused", "closing", "closing_gracefully", "stopped"])
+def test_only_a_running_worker_is_capacity(status):
+    cpu = group(pods=2)
+    assert decide(cpu, [TaskKind({}, 2, 3600)], [worker(cpu, 0, status=status), worker(cpu, 1)]).wanted == 3
