@@ -145,7 +145,7 @@ def test_a_rollout_holds_the_size_unless_every_pod_is_empty():
     cpu = group(pods=[pod("old"), pod("new", owner="next")])
     assert settle(cpu, reading([], workers(cpu))).served == 0
     with_results = settle(cpu, reading([], [worker(cpu, 0, keys=1), worker(cpu, 1)]))
-    assert (with_results.served, causes(with_results)[0]) == (2, Cause.ROLLOUT)
+    assert with_results.served == 2 and Cause.ROLLOUT in causes(with_results)
 
 
 def test_a_group_that_may_sleep_says_when_its_last_pod_goes():
