@@ -55,7 +55,7 @@ def test_an_editor_of_one_namespace_attaches_two_groups_and_detaches_them(
 ):
     cli = Commands(namespace_user(sandbox, namespace, "edit"), namespace)
     before = state(sandbox, namespace)
-    first = "attach deployment/workers --min 1 --max 8 --scale-down-window 60 --probe"
+    first = "attach deployment/workers --min 1 --max 8 --scale-down-window 60"
     assert "+      maxSurge: 0" in cli.ok(first)
     assert state(sandbox, namespace) == before
 
@@ -292,6 +292,27 @@ def test_a_scheduler_that_cannot_be_asked_counts_as_busy(sandbox, namespace, cli
     )
     assert "could not be asked" in cli.refused("attach workers --min 0 --max 2 --probe --apply")
     assert sandbox.find("hpa", "workers", namespace) is None
+    spared = cli.json("attach workers --min 0 --max 2 --apply --force")
+    assert "update Deployment scheduler" not in changes(spared)
+    assert any("pass --probe when it is idle" in note for note in spared["notes"])
+
+
+def test_what_flux_manages_can_be_paused_and_is_otherwise_left_to_it(sandbox, namespace, cli, cluster):
+    def paused_by():
+        group = sandbox.rest.call("GET", f"/apis/apps/v1/namespaces/{namespace}/deployments/workers")
+        return [each["manager"] for each in group["metadata"]["managedFields"] if names.PAUSED in str(each)]
+
+    sandbox.kubectl("label", "deployments", "--all", "kustomize.toolkit.fluxcd.io/name=a", "-n", namespace)
+    before = state(sandbox, namespace)
+    assert "attach -f" in cli.refused("attach workers --max 2 --apply")
+    assert state(sandbox, namespace) == before
+    cli.ok("attach workers --max 2 --in-place --apply")
+
+    assert "dask-hpa resume" in cli.ok("pause deployment/workers")
+    assert paused_by() == ["dask-hpa"]  # Flux removes the fields of managers that are named after kubectl.
+    cli.ok("resume workers")
+    assert paused_by() == []
+    assert "scheduler" in cli.refused("pause scheduler")
 
 
 @pytest.fixture
@@ -333,7 +354,7 @@ def test_a_group_moves_to_keda_with_its_limits_and_back(sandbox, namespace, cli,
         "spec"
     ]
     assert (spec["minReplicaCount"], spec["maxReplicaCount"], spec["cooldownPeriod"]) == (0, 5, 60)
-    assert spec["triggers"][0]["metadata"]["url"].startswith("http://adapter.infra.svc:8080/")
+    assert spec["triggers"][0]["metadata"]["url"].startswith("https://adapter.infra.svc:8443/")
     assert "Nothing to change" in cli.ok("attach gpu")
 
     assert changes(cli.json("attach gpu --via custom --apply")) == [

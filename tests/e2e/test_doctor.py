@@ -108,6 +108,16 @@ def test_a_right_that_the_adapter_lacks_is_named(sandbox, namespace, cli):
         sandbox.patch("clusterrole", "dask-hpa", None, {"rules": rules})
 
 
+def test_a_deleted_state_config_map_is_named(sandbox, adapter, cli):
+    lost = next(thing for thing in adapter.objects if thing["metadata"]["name"].endswith("-state-3"))
+    assert "NoState" not in cli.run("doctor").output
+    sandbox.delete("configmap", lost["metadata"]["name"], lost["metadata"]["namespace"])
+    try:
+        assert "lacks configmap/dask-hpa-state-3" in cli.run("doctor").output
+    finally:
+        sandbox.apply([lost])
+
+
 async def test_the_report_needs_only_the_view_role_and_says_what_is_missing(sandbox, adapter, namespace):
     sandbox.apply(never_scheduled(group("workers")), namespace)
     wait_for(lambda: adapter.decision(namespace, "workers"), "the adapter to see the group")

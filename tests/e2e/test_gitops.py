@@ -23,7 +23,7 @@ def repository(folder, groups, **kustomization):
     (folder / "kustomization.yaml").write_text(yaml.safe_dump(kustomization))
     for name, flags in groups.items():
         files = ["-f", str(folder / "base.yaml"), "--output-dir", str(folder / "autoscaling")]
-        result = CliRunner().invoke(main, ["attach", name, *files, "--max=40", "--probe", *flags.split()])
+        result = CliRunner().invoke(main, ["attach", name, *files, "--max=40", *flags.split()])
         assert result.exit_code == 0, result.output
 
 
@@ -44,11 +44,14 @@ def test_a_sync_leaves_the_replicas_alone(sandbox, namespace, tmp_path, how):
     sandbox.kubectl("apply", "-k", tmp_path, "-n", namespace, *how)
     sandbox.kubectl("scale", "deployment/workers", "-n", namespace, "--replicas=30")
     base = tmp_path / "base.yaml"
-    base.write_text(base.read_text().replace(manifests.IMAGE, "dask:next"))
+    base.write_text(base.read_text().replace(manifests.IMAGE, "dask:next").replace("0.0.0.0", "'::'"))
     sandbox.kubectl("apply", "-k", tmp_path, "-n", namespace, *how)
     spec = sandbox.get("deployment", "workers", namespace)["spec"]
     assert "dask:next" in [container["image"] for container in spec["template"]["spec"]["containers"]]
     assert spec["replicas"] == 30
+    assert [each["name"] for each in spec["template"]["spec"]["initContainers"]] == ["logs"]
+    (scheduler,) = sandbox.get("deployment", "scheduler", namespace)["spec"]["template"]["spec"]["containers"]
+    assert scheduler["args"][2:5] == [f"--preload={names.PROBE_PATH}", "--host", "::"]
 
 
 def test_references_follow_a_name_prefix(sandbox, tmp_path):

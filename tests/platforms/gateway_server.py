@@ -1,9 +1,11 @@
 """Dask Gateway's real server and controller on the sandbox. Clients reach schedulers directly."""
 
 import contextlib
+import os
 import subprocess
 import sys
 import uuid
+from importlib.resources import files
 from pathlib import Path
 
 import pytest
@@ -15,7 +17,8 @@ from tests.e2e.support import SandboxError, wait_for
 CLUSTERS = "daskclusters.gateway.dask.org"
 EXAMPLE = Path(__file__).parents[2] / "deploy/examples/gateway"
 STOCK = 'c.DaskGateway.backend_class = "dask_gateway_server.backends.kubernetes.KubeBackend"\n'
-OURS = yaml.safe_load((EXAMPLE / "values.yaml").read_text())["gateway"]["extraConfig"]["dask-hpa"]
+OURS = f"{STOCK}# The chart always writes that line, and the launcher in our image overrides it.\n"
+LAUNCHER = files("dask_hpa.gateway") / "dask-gateway-server"
 ACCOUNT = "api-dask-gateway"
 
 
@@ -102,8 +105,10 @@ class GatewayServer:
         name = f"gateway-{part}-{uuid.uuid4().hex[:6]}"
         config = self._folder / f"{name}.py"
         config.write_text("".join(f"c.{key} = {value!r}\n" for key, value in settings.items()) + lines)
-        command = [Path(sys.executable).with_name("dask-gateway-server"), *words, "-f", config]
-        process = self.sandbox.spawn(name, command, env)
+        programs = Path(sys.executable).parent
+        program = LAUNCHER if lines.startswith(OURS) else programs / "dask-gateway-server"
+        path = {"PATH": f"{programs}:{os.environ['PATH']}"}
+        process = self.sandbox.spawn(name, [program, *words, "--config", config], env | path)
         self._stack.callback(lambda: print("\n".join(process.output().splitlines()[-20:])))
         self._stack.callback(process.kill)
         wait_for(lambda: process.check() or "listening at" in process.output(), name)

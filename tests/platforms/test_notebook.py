@@ -100,7 +100,7 @@ def test_only_the_right_group_shrinks_and_each_grows_on_its_own(
 
 
 async def test_an_asynchronous_cluster_moves_only_once_its_workers_are_idle(
-    sandbox, namespace, kube_cluster, adapt, journal, monkeypatch, caplog
+    sandbox, namespace, kube_cluster, adapter, adapt, journal, monkeypatch
 ):
     async def until(condition, what):
         await asyncio.to_thread(wait_for, condition, what, 180)
@@ -149,7 +149,9 @@ async def test_an_asynchronous_cluster_moves_only_once_its_workers_are_idle(
         await adapt(cluster, 1, 3)
         assert not operators_pods(sandbox, namespace, "dask-default")
         assert limits(sandbox, namespace, "dask-default") == (1, 3)
-        assert "dask_hpa.prepare(spec)" in caplog.text
+        await until(
+            lambda: adapter.decision(namespace, "dask-default-workers").source == "probe", "the probe"
+        )
         assert await journal.submit(client, "after") == "after"
         assert (await client.scheduler.identity())["id"] == scheduler
         assert journal.reruns() == {}

@@ -9,18 +9,21 @@ import signal
 from dataclasses import replace
 
 import pytest
+import yaml
+from click.testing import CliRunner
 
 from dask_hpa import names
 from dask_hpa.attach.draft import Options
 from dask_hpa.attach.hook import told_grace
+from dask_hpa.attach.objects import Refusal
 from dask_hpa.attach.operator import waiting
 from dask_hpa.attach.operator.attach import carry_out_move, plan_move
 from dask_hpa.attach.operator.objects import is_settled
 from dask_hpa.attach.plan import carry_out
-from dask_hpa.onboarding import Refusal
+from dask_hpa.cli import main
 from dask_hpa.platforms.operator_workers import COUNTED_LABEL
 from dask_hpa.reasons import Cause
-from tests.e2e.support import replicas, wait_for, worker_names
+from tests.e2e.support import SandboxError, replicas, wait_for, worker_names
 from tests.e2e.support.commands import Commands, never_scheduled, plain_workers, with_kube
 from tests.platforms.dask_operator import (
     API,
@@ -293,3 +296,29 @@ def test_a_group_that_is_scaled_during_the_move_is_left_alone(sandbox, namespace
     with pytest.raises(Refusal, match="was scaled meanwhile"):
         with_kube(sandbox, lambda kube: carry_out_move(kube, move))
     assert group_size(sandbox, namespace, "dask-default") == 3
+
+
+def test_a_cluster_that_is_kept_in_git_is_attached_by_its_component(
+    sandbox, namespace, adapter, cli, connect, journal, tmp_path
+):
+    base = tmp_path / "base.yaml"
+    base.write_text(yaml.safe_dump_all([dask_cluster(2), worker_group("gpu", 1, "GPU=1")]))
+    (tmp_path / "kustomization.yaml").write_text("resources: [base.yaml]\ncomponents: [autoscaling]")
+    files = ["-f", str(base), "--output-dir", str(tmp_path / "autoscaling"), "-n", namespace]
+    for group in ("default", "gpu"):
+        words = ["attach", f"daskworkergroup/dask-{group}", *files, "--min=0", "--max=1"]
+        result = CliRunner().invoke(main, words)
+        assert result.exit_code == 0, result.output
+    sandbox.kubectl("apply", "-k", tmp_path, "-n", namespace)
+
+    wait_for_operator(sandbox, namespace, "dask-gpu")
+    client = connect("dask-scheduler")
+    assert journal.submit(client, "train", resources={"GPU": 1}).result(timeout=120) == "train"
+    wait_for(lambda: adapter.decision(namespace, "dask-gpu-workers").source == "probe", "the probe")
+    assert deployments(sandbox, namespace) == {"dask-scheduler", "dask-default-workers", "dask-gpu-workers"}
+    wait_for(lambda: "0 faults" in cli.run("doctor").output, "a clean bill of health")
+    assert "attach -f" in cli.refused(ATTACH)
+
+    base.write_text(base.read_text().replace("1GiB", "2GiB"))
+    with pytest.raises(SandboxError, match="/spec/worker/spec"):
+        sandbox.kubectl("kustomize", tmp_path)

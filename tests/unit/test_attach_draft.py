@@ -1,14 +1,18 @@
 """What `attach` and `doctor` make of a namespace's objects, with no cluster."""
 
+import json
+
 import pytest
 
 from dask_hpa import names
 from dask_hpa.attach.draft import Options, draft
+from dask_hpa.attach.managers import refuse_managed
 from dask_hpa.attach.namespace import NamespaceObjects
-from dask_hpa.attach.objects import pod_spec_of
+from dask_hpa.attach.objects import Refusal, pod_spec_of
+from dask_hpa.attach.scheduler import UID_VARIABLE
+from dask_hpa.attach.workers import attach_workers
 from dask_hpa.cli.difference import difference
-from dask_hpa.doctor import group_checks
-from dask_hpa.onboarding import Refusal, attach_workers
+from dask_hpa.doctor import examine, group_checks
 from dask_hpa.sandbox import manifests
 from dask_hpa.workload import worker_container
 
@@ -168,3 +172,83 @@ def test_a_drain_that_attach_wrote_is_mended_by_attach(own):
     assert grace_cures(own, 600, attached=True) == []
     (cure,) = grace_cures(own, 90, attached=True)
     assert "dask-hpa attach" in cure
+
+
+def test_an_old_probe_is_renewed_by_a_plain_run_and_not_by_a_new_limit():
+    scripts, scheduler, service = manifests.scheduler()
+    pod_spec_of(scheduler)["containers"][0]["env"].remove(UID_VARIABLE)
+    *_, group = manifests.workers()
+    objects = NamespaceObjects("team", [scripts, scheduler, service, group, *manifests.hpa()], "the test")
+    assert "scheduler" in [change.name for change in draft(objects, group, Options()).changes]
+    limit = draft(objects, group, Options(maximum=9))
+    assert not any(change.restarts_pods for change in limit.changes)
+    assert "pass --probe" in " ".join(limit.notes)
+    (problem,) = examine._missing_probe(objects, group, "scheduler", None)
+    assert problem.check == "OldProbe" and "--probe --apply" in problem.cure
+
+
+@pytest.mark.parametrize(
+    ("manager", "marks"),
+    [
+        ("Flux", {"labels": {"kustomize.toolkit.fluxcd.io/name": "apps"}}),
+        ("Flux", {"labels": {"helm.toolkit.fluxcd.io/name": "a", "app.kubernetes.io/managed-by": "Helm"}}),
+        ("Argo CD", {"annotations": {"argocd.argoproj.io/tracking-id": "a:apps/Deployment:team/workers"}}),
+        ("Argo CD", {"managedFields": [{"manager": "argocd-controller"}]}),
+        ("Helm", {"labels": {"app.kubernetes.io/managed-by": "Helm"}}),
+    ],
+)
+def test_a_template_that_a_sync_would_put_back_is_left_alone(manager, marks):
+    def check(**options):
+        refuse_managed(draft(beside_a_scheduler(group, *manifests.hpa()), group, Options(**options)))
+
+    *_, group = manifests.workers()
+    for field, value in marks.items():
+        group["metadata"][field] = group["metadata"][field] | value if field != "managedFields" else value
+    with pytest.raises(Refusal, match=f"{manager} manages deployment/workers.*attach -f"):
+        check(grace=45)
+    assert "attach -f" in group_checks.attach_again(group)
+    check(settings={names.PRICE: "1"})
+    group["metadata"]["ownerReferences"] = [{"kind": "DaskCluster", "name": "dask"}]
+    check(grace=45)
+
+
+@pytest.mark.parametrize(
+    ("sidecar", "cure"), [("istio-proxy", "dask-hpa attach"), ("other", "native sidecar")]
+)
+def test_an_injected_sidecar_has_its_cure(sidecar, cure):
+    *_, group = manifests.workers()
+    del group["spec"]["template"]["metadata"]["annotations"]
+    pod = {
+        "kind": "Pod",
+        "metadata": {"name": "a", "ownerReferences": [{"kind": "ReplicaSet", "name": "workers-1"}]},
+        "spec": {"containers": [{"name": "worker"}, {"name": sidecar}]},
+        "status": {"phase": "Running"},
+    }
+    objects = beside_a_scheduler(group, pod, *manifests.hpa())
+    (found,) = (each for each in group_checks.warnings(objects, group, False) if each.check == "Sidecar")
+    assert cure in found.cure
+    rolled = [change for change in draft(objects, group, Options()).changes if change.restarts_pods]
+    assert bool(rolled) == (sidecar == "istio-proxy")
+
+
+def checks(group, autoscaler):
+    apis = {"custom": "ours", "external": "ours"}
+    found = examine._examine_group(
+        beside_a_scheduler(group, autoscaler), group, apis, None, False, "dask-hpa"
+    )
+    return {finding.check: finding.level for finding in found}
+
+
+def test_a_scaled_object_that_asks_over_plain_http_is_moved_to_tls():
+    *_, group = manifests.workers()
+    keda = changed(group, *manifests.hpa(), via="keda", adapter="infra/mine")["ScaledObject"]
+    released = json.loads(json.dumps(keda).replace("https:", "http:").replace("8443", "8080"))
+    assert checks(group, released)["PlainKeda"] == "fault"
+    assert changed(group, released, via="keda")["ScaledObject"] == keda
+    assert "PlainKeda" not in checks(group, keda)
+
+
+def test_a_mistyped_price_is_a_warning_and_hides_no_other_setting():
+    group, hpa = sleeper()
+    group["metadata"]["annotations"][names.PRICE] = "$3"
+    assert checks(group, hpa) == {"Group": "ok", "IgnoredSetting": "warning"}

@@ -3,15 +3,17 @@ import json
 import shutil
 import subprocess
 
-import dask.config
 import pytest
 
 from dask_hpa import names
 from dask_hpa.attach.hook import told_grace
-from dask_hpa.attach.objects import pod_spec_of
-from dask_hpa.attach.restarts import work_on
-from dask_hpa.attach.scheduler import PRELOAD, PRELOAD_ARGV, UID_VARIABLE
-from dask_hpa.onboarding import Refusal, add_probe, attach_workers, detach_workers, has_probe, remove_probe
+from dask_hpa.attach.objects import Refusal, pod_spec_of
+from dask_hpa.attach.restarts import use_of, work_on
+from dask_hpa.attach.scheduler import PRELOAD, PRELOAD_ARGV, UID_VARIABLE, add_probe, has_probe, remove_probe
+from dask_hpa.attach.scripts import mount_scripts
+from dask_hpa.attach.sidecars import MESHES
+from dask_hpa.attach.workers import attach_workers, detach_workers
+from dask_hpa.scrape.by_proxy import COUNTS
 from dask_hpa.workload import has_drain, read_settings, worker_container
 
 FLAG = f"--preload={names.PROBE_PATH}"
@@ -192,22 +194,29 @@ def probed(container):
     return pod_spec_of(after)["containers"][0]
 
 
-@pytest.mark.parametrize(
-    ("own", "kept"),
-    [(None, []), ("", []), ("/a.py", ["/a.py"]), ("['a', 'b']", ["a", "b"]), ("import os", ["import os"])],
-)
-def test_the_probe_joins_the_preload_variable(own, kept):
-    env = {} if own is None else {"env": [{"name": PRELOAD, "value": own}]}
-    container = probed({"args": ["dask", "scheduler"], **env})
-    read = dask.config.collect_env({PRELOAD: container["env"][0]["value"]})["distributed"]["scheduler"][
-        "preload"
-    ]
-    assert ([read] if isinstance(read, str) else read) == [*kept, names.PROBE_PATH]
+@pytest.mark.parametrize("args", [["dask", "scheduler"], ["/start.sh"]], ids=["shown", "hidden"])
+@pytest.mark.parametrize("own", [{"value": "['a']"}, {"valueFrom": {"secretKeyRef": {"key": "b"}}}])
+def test_the_users_preload_variable_keeps_its_content(args, own):
+    first, *_ = probed({"args": args, "env": [{"name": PRELOAD, **own}]})["env"]
+    assert own.items() <= first.items()
+
+
+def test_a_released_probe_is_installed_anew_and_detach_restores_the_users_variables():
+    own = [{"name": PRELOAD, "value": "['a']"}, {"name": PRELOAD_ARGV, "value": "[['-x']]"}]
+    before = deployment({"args": ["dask-scheduler"], "env": own})
+    joined = [own[0] | {"value": json.dumps(["a", names.PROBE_PATH])}, own[1] | {"value": '[["-x"], []]'}]
+    released = deployment({"args": ["dask-scheduler"], "env": joined})
+    mount_scripts(pod_spec_of(released), pod_spec_of(released)["containers"][0])
+    record = {"version": 1, "probe": {"variables": {each["name"]: each["value"] for each in own}}}
+    released["metadata"]["annotations"] = {names.ATTACHED: json.dumps(record)}
+    assert remove_probe(released) == before
+    assert add_probe(released) == add_probe(before)
 
 
 @pytest.mark.parametrize(
     ("before", "after"),
     [
+        (["dask", "scheduler"], ["dask", "scheduler", FLAG]),
         (["dask", "scheduler", "--preload", "a"], ["dask", "scheduler", FLAG, "--preload", "a"]),
         (["--port", "1", "--preload=a"], ["--port", "1", FLAG, "--preload=a"]),
         (
@@ -216,7 +225,7 @@ def test_the_probe_joins_the_preload_variable(own, kept):
         ),
     ],
 )
-def test_the_probe_joins_a_preload_flag_since_that_would_drop_the_variable(before, after):
+def test_the_probe_gets_a_flag(before, after):
     container = probed({"args": before})
     assert container["args"] == after
     assert container["env"] == [UID_VARIABLE]
@@ -234,15 +243,35 @@ def test_a_probe_in_the_variable_does_not_count_beside_a_flag():
     assert not has_probe(pod_spec_of(deployment({"args": ["dask-scheduler", "--preload=a"], "env": env})))
 
 
-def test_each_preload_keeps_its_own_arguments():
-    env = [{"name": PRELOAD, "value": "['a']"}, {"name": PRELOAD_ARGV, "value": "[['-x']]"}]
-    assert probed({"args": ["dask-scheduler"], "env": env})["env"][1]["value"] == '[["-x"], []]'
+def test_sidecars_become_native_ones_unless_the_worker_would_wait_for_them():
+    before = workers({"initContainers": [{"name": "fetch"}]})
+    slow = {"name": "slow", "startupProbe": {"tcpSocket": {"port": 1}}}
+    containers = pod_spec_of(before)["containers"]
+    containers[:] = [{"name": "proxy"}, *containers, slow, {"name": "logs"}]
+    before["spec"]["template"]["metadata"]["annotations"] = {MESHES["linkerd-proxy"]: "false"}
+    after = attach_workers(before, "s")
+    assert [container["name"] for container in pod_spec_of(after)["containers"]] == ["main", "slow"]
+    native = [{"name": name, "restartPolicy": "Always"} for name in ("proxy", "logs")]
+    assert pod_spec_of(after)["initContainers"] == [{"name": "fetch"}, *native]
+    asked = after["spec"]["template"]["metadata"]["annotations"]
+    assert asked == {MESHES["istio-proxy"]: "true", MESHES["linkerd-proxy"]: "false"}
+    assert detach_workers(attach_workers(after, "s")) == before
+    assert len(pod_spec_of(attach_workers(before, "s", native_sidecars=False))["containers"]) == 4
 
 
-def test_preloads_that_cannot_be_read_are_not_replaced():
-    env = [{"name": PRELOAD, "valueFrom": {"configMapKeyRef": {"name": "a", "key": "b"}}}]
-    with pytest.raises(Refusal, match="give it a literal value"):
-        add_probe(deployment({"args": ["dask-scheduler"], "env": env}))
+async def test_a_real_scheduler_is_in_use_while_it_has_a_client():
+    import aiohttp
+    from distributed import Client, Scheduler
+
+    async def use():
+        url = f"http://127.0.0.1:{scheduler.http_server.port}{COUNTS}"
+        async with aiohttp.request("GET", url) as reply:
+            return use_of(await reply.json())
+
+    async with Scheduler(host="127.0.0.1", dashboard_address="127.0.0.1:0") as scheduler:
+        assert await use() == ""
+        async with Client(scheduler.address, asynchronous=True):
+            assert await use() == "it has 0 tasks and 1 client"
 
 
 async def test_only_the_pods_that_hold_a_real_schedulers_work_are_busy():

@@ -1,5 +1,6 @@
 """`attach -f`, up to the files that it writes. The end-to-end tests build and apply them."""
 
+import contextlib
 import json
 import re
 
@@ -7,11 +8,12 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
-from dask_hpa.attach import component
 from dask_hpa.attach.component import plan_component
 from dask_hpa.attach.draft import Options
 from dask_hpa.attach.manifests import read_manifests
 from dask_hpa.attach.objects import Refusal
+from dask_hpa.attach.operator.files import plan_group_component
+from dask_hpa.attach.patches import deployment_patches
 from dask_hpa.cli import main
 from dask_hpa.sandbox import manifests
 
@@ -26,7 +28,7 @@ def attach(folder, content, *flags):
 
 
 def written(folder, content, *flags):
-    result = attach(folder, content, "--probe", *flags)
+    result = attach(folder, content, *flags)
     assert result.exit_code == 0, result.output
     return {file.name: yaml.safe_load(file.read_text()) for file in folder.iterdir()}
 
@@ -145,7 +147,8 @@ def test_no_field_of_the_wrong_type_gives_a_traceback(tmp_path, wrong):
             read = read_manifests(json.dumps(objects).encode(), "file")
             _, plan = plan_component(read, "file", None, "workers", Options(maximum=2, probe=True), tmp_path)
             for change in plan.changes:
-                component._difference(change.before or {}, change.after)
+                if change.before:
+                    deployment_patches(change.before, change.after)
         except Refusal:
             refused += 1
         parent[key] = right
@@ -169,7 +172,7 @@ def test_moving_to_keda_drops_the_hpa_and_leaves_zero_to_keda(tmp_path):
     spec = files["scaledobject-workers.yaml"]["spec"]
     assert spec["minReplicaCount"] == 0
     assert "dask-hpa/scale-to-zero" not in files["patch-deployment-workers.yaml"]["metadata"]["annotations"]
-    url = "http://dask-hpa.dask-hpa.svc:8080/keda/v1/namespaces/team/groups/workers"
+    url = "https://dask-hpa.dask-hpa.svc:8443/keda/v1/namespaces/team/groups/workers"
     assert spec["triggers"][0]["metadata"]["url"] == url
 
 
@@ -177,3 +180,53 @@ def test_moving_to_keda_drops_the_hpa_and_leaves_zero_to_keda(tmp_path):
 def test_a_withheld_metric_does_not_degrade_an_argo_application(tmp_path, via, kind):
     autoscaler = written(tmp_path, YAML, "--via", via, "-n", "team")[f"{kind}-workers.yaml"]
     assert autoscaler["metadata"]["annotations"]["argocd.argoproj.io/ignore-healthcheck"] == "true"
+
+
+def test_the_probe_is_the_default_and_declining_it_is_remembered(tmp_path):
+    probe = "patch-deployment-scheduler.yaml"
+    assert attach(tmp_path / "default", YAML).stderr == ""
+    assert (tmp_path / "default" / probe).exists()
+    assert "deleted before it is emptied" in attach(tmp_path / "off", YAML, "--no-probe").stderr
+    assert probe not in written(tmp_path / "off", YAML)
+    assert probe in written(tmp_path / "off", YAML, "--probe")
+
+
+def test_a_probe_that_cannot_be_added_stops_only_those_who_insist(tmp_path):
+    no_scheduler = yaml.safe_dump_all(OBJECTS[1:])
+    result = attach(tmp_path, no_scheduler)
+    assert result.exit_code == 0
+    assert re.search(r"deleted before it is emptied.*preload /opt/dask-hpa/probe.py", result.stderr)
+    assert attach(tmp_path, no_scheduler, "--probe").exit_code == 1
+
+
+def test_a_schedule_is_set_by_its_flag(tmp_path):
+    def schedule(*flags):
+        notes = written(tmp_path, YAML, *flags)["patch-deployment-workers.yaml"]["metadata"]["annotations"]
+        return notes.get("dask-hpa/schedule")
+
+    period = '{start: "0 8 * * *", end: "0 18 * * *", timezone: UTC, pods: 2}'
+    assert schedule("--schedule", period) == schedule() == period
+    assert schedule("--schedule=off") is None
+    assert "add end" in attach(tmp_path, YAML, '--schedule={start: "0 8 * * *"}').output
+
+
+@pytest.mark.parametrize("wrong", [["x"], {"x": []}, "x", 7, None], ids=str)
+def test_no_wrong_field_of_a_dask_cluster_gives_a_traceback(tmp_path, wrong):
+    def role(name):
+        container = {"name": name, "args": ["dask", name], "env": [{"name": "A", "value": "b"}]}
+        return {"metadata": {"annotations": {"a": "b"}}, "spec": {"containers": [container]}, "service": {}}
+
+    cluster = {
+        "apiVersion": "kubernetes.dask.org/v1",
+        "kind": "DaskCluster",
+        "metadata": {"name": "dask", "namespace": "team", "labels": {"a": "b"}},
+        "spec": {name: role(name) for name in ("scheduler", "worker")},
+    }
+    planned = 0
+    for parent, key in list(places(cluster)):
+        right, parent[key] = parent[key], wrong
+        with contextlib.suppress(Refusal):
+            read = read_manifests(json.dumps(cluster).encode(), "file")
+            planned += bool(plan_group_component(read, "file", None, None, Options(maximum=2), tmp_path))
+        parent[key] = right
+    assert planned

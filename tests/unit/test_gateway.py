@@ -212,7 +212,7 @@ def test_a_cluster_of_our_backend_is_left_to_its_deployment():
 def test_the_probe_is_added_to_a_copy_of_the_administrators_settings():
     extra = {"env": [{"name": "OWN", "value": "1"}]}
     config = KubeClusterConfig().to_dict() | {"scheduler_extra_container_config": extra}
-    cluster_config.take_over(config)
+    cluster_config.preload_probe(config)
     assert [v["name"] for v in config["scheduler_extra_container_config"]["env"]] == [
         "OWN",
         "DASK_HPA_PROBE",

@@ -11,11 +11,9 @@ import pytest
 
 import dask_hpa
 from dask_hpa import names
-from dask_hpa.attach.inline_probe import LOADER, SOURCE
 from dask_hpa.attach.operator.objects import is_settled, worker_deployment
 from dask_hpa.attach.restarts import workers_in
-from dask_hpa.attach.scheduler import PRELOAD
-from dask_hpa.onboarding import has_probe, scripts_config_map
+from dask_hpa.attach.scheduler import LOADER, POD_UID, PRELOAD, SOURCE, UID_VARIABLE, has_probe, packed_probe
 
 CLUSTER = {"metadata": {"name": "dask", "labels": {"team": "a", "tier": "cluster"}}}
 HANDLED = "kopf.zalando.org/last-handled-configuration"
@@ -96,16 +94,14 @@ def test_prepare_needs_no_volume_and_can_run_twice():
     assert has_probe(pod)
     assert "volumes" not in pod
     assert "volumeMounts" not in scheduler_of(spec)
-    assert (
-        variables(scheduler_of(spec))[SOURCE].replace("$$", "$") == scripts_config_map()["data"]["probe.py"]
-    )
+    assert variables(scheduler_of(spec)) == {SOURCE: packed_probe(), POD_UID: UID_VARIABLE["valueFrom"]}
     assert dask_hpa.prepare(copy.deepcopy(spec)) == spec
 
 
 def test_prepare_keeps_the_users_preloads_and_leaves_shared_variables_alone():
     shared = [{"name": PRELOAD, "value": "mine"}]
     spec = dask_hpa.prepare(cluster_spec(env=shared))
-    assert json.loads(variables(scheduler_of(spec))[PRELOAD]) == ["mine", LOADER]
+    assert variables(scheduler_of(spec))[PRELOAD] == "mine"
     assert spec["spec"]["worker"]["spec"]["containers"][0]["env"] == [{"name": PRELOAD, "value": "mine"}]
 
 
@@ -125,9 +121,9 @@ def test_prepare_refuses_what_is_no_cluster(spec):
 
 
 def test_a_refused_spec_is_unchanged():
-    spec = cluster_spec(env=[{"name": PRELOAD, "valueFrom": {"configMapKeyRef": {"name": "x", "key": "y"}}}])
+    spec = cluster_spec(["/start.sh"], env=[{"name": "DASK_INTERNAL_INHERIT_CONFIG", "value": "e30="}])
     before = copy.deepcopy(spec)
-    with pytest.raises(dask_hpa.Refusal, match=r"DaskCluster dask.*literal value"):
+    with pytest.raises(dask_hpa.Refusal, match=r"DaskCluster dask.*hides its command"):
         dask_hpa.prepare(spec)
     assert spec == before
 

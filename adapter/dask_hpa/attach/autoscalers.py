@@ -47,7 +47,7 @@ def horizontal_autoscaler(
 def keda_url(adapter: str, namespace: str, group: str) -> str:
     """`adapter` is its Service, as NAMESPACE/NAME."""
     adapter_namespace, _, service = adapter.partition("/")
-    return f"http://{service}.{adapter_namespace}.svc:8080{KEDA_ROUTE}{namespace}/groups/{group}"
+    return f"https://{service}.{adapter_namespace}.svc:8443{KEDA_ROUTE}{namespace}/groups/{group}"
 
 
 def scaled_object(deployment: Json, minimum: int, maximum: int, *, window: int, url: str) -> Json:

@@ -1,24 +1,27 @@
 """`attach` for files: the same changes, as a Kustomize component."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
 import yaml
 
 from dask_hpa import names
-from dask_hpa.attach.draft import Options, draft, scheduler_for
+from dask_hpa.attach.draft import Options, declined_probe, draft, scheduler_for
 from dask_hpa.attach.manifests import read_manifests, to_yaml
 from dask_hpa.attach.namespace import NamespaceObjects
 from dask_hpa.attach.objects import Refusal, annotations_of, name_of, pod_spec_of, section
 from dask_hpa.attach.pace import Pace
+from dask_hpa.attach.patches import deployment_patches
 from dask_hpa.attach.plan import Plan
 from dask_hpa.attach.schema import check_deployment
 from dask_hpa.attach.settings import settings_set
 from dask_hpa.workload.containers import running
-from dask_hpa.workload.fields import Json, dig, items
+from dask_hpa.workload.fields import Json, dig
 
 HEADER = "# Written by `dask-hpa attach`. Run it again instead of editing this file.\n"
-_MERGE_KEYS = {"containers": "name", "env": "name", "volumes": "name", "volumeMounts": "mountPath"}
+_PATCHED = {kind.lower(): kind for kind in ("Deployment", "DaskCluster", "DaskWorkerGroup")}
+_JSON_PATCHES = ("steps-", "workers-", "probe-")  # Each is followed by its target's kind and name.
 _AUTOSCALERS = ("horizontalpodautoscaler", "scaledobject", "triggerauthentication")
 _NAME_REFERENCES = "name-references.yaml"
 # We hold a size by withholding the metric, for which Argo CD would mark the whole application Degraded.
@@ -52,27 +55,28 @@ def plan_component(
             "pass the manifests as they are without the component, and without an HPA for it"
         )
     pace = None
-    if patch := _written(folder, f"patch-deployment-{name}.yaml"):
+    file = f"deployment-{name}.yaml"
+    if patch := _written(folder, f"patch-{file}") or _written(folder, file):
         autoscaler = _written(folder, f"scaledobject-{name}.yaml") or _written(
             folder, f"horizontalpodautoscaler-{name}.yaml"
         )
         annotations = annotations_of(deployment) | annotations_of(patch)
         pace = Pace.of({"metadata": {"name": name, "annotations": annotations}}, autoscaler)
         options = replace(options, settings={**settings_set(patch), **options.settings})
+        if options.probe is None and declined_probe(patch):
+            options = replace(options, probe=False)
     plan = draft(objects, deployment, options, pace)
-    if pace is None and Pace.of(deployment, None).takes_default(options.prefer, options.window):
-        plan.notes.append(
-            f"the component sets {names.PREFER}, for which an adapter of release 0.1.0 would hold the "
-            "group's size; upgrade such an adapter first, or pass --prefer off"
-        )
     if service is None:
         plan.notes.append(f"{source} doesn't hold the scheduler's Service, so its name was not checked")
     return name, plan
 
 
-def write_component(folder: Path, group: str, plan: Plan) -> list[Path]:
+def write_component(
+    folder: Path, group: str, plan: Plan, patches: Mapping[str, list[Json]] = {}
+) -> list[Path]:
     """Groups written to one folder make one component, with one copy of the scripts."""
     files = {_NAME_REFERENCES: to_yaml(_name_references())}
+    files |= {name: to_yaml(steps) for name, steps in patches.items()}
     for change in plan.changes:
         assert change.after is not None
         stem = f"{change.kind.lower()}-{change.name}"
@@ -81,7 +85,9 @@ def write_component(folder: Path, group: str, plan: Plan) -> list[Path]:
                 section(change.after, "metadata", "annotations").update(_NO_HEALTH_CHECK)
             files[f"{stem}.yaml"] = to_yaml(change.after)
             continue
-        patch = _difference(change.before, change.after)
+        steps, patch = deployment_patches(change.before, change.after)
+        if steps:
+            files[f"steps-{stem}.yaml"] = to_yaml(steps)
         if change.name == group:  # Or each sync would undo the HPA's work.
             patch.setdefault("spec", {})["replicas"] = None
         own = change.before["metadata"]
@@ -97,7 +103,9 @@ def write_component(folder: Path, group: str, plan: Plan) -> list[Path]:
             if name not in ours and (folder / name).exists():
                 raise Refusal(f"{folder / name} was not written by attach; choose another --output-dir")
         _refuse_other_namespace(folder, ours, files)
-        stale = {f"{kind}-{group}.yaml" for kind in _AUTOSCALERS} & ours.keys() - files.keys()
+        replaced = {f"{kind}-{group}.yaml" for kind in _AUTOSCALERS}
+        replaced |= {f"steps-{name.removeprefix('patch-')}" for name in files}
+        stale = replaced & ours.keys() - files.keys()
         files["kustomization.yaml"] = to_yaml(_kustomization((ours.keys() | files.keys()) - stale))
         folder.mkdir(parents=True, exist_ok=True)
         for name, text in files.items():
@@ -155,34 +163,19 @@ def _target(objects: NamespaceObjects, name: str | None) -> Json:
     raise Refusal(f"say which of {listed} in {objects.where} to attach, as deployment/NAME")
 
 
-def _difference(before: Json, after: Json) -> Json:
-    """A strategic merge patch. It holds only our changes, so that later edits to the base still count."""
-    patch: Json = dict.fromkeys(key for key in before if key not in after and before[key])
-    for key, value in after.items():
-        old = before.get(key)
-        if value == old:
-            continue
-        if isinstance(value, dict) and isinstance(old, dict):
-            patch[key] = _difference(old, value)
-        elif merge_key := _MERGE_KEYS.get(key):
-            known = {item.get(merge_key): item for item in items(old)}
-            patch[key] = [
-                {merge_key: item[merge_key]} | _difference(known.get(item[merge_key], {}), item)
-                for item in value
-                if item not in items(old)
-            ]
-        else:
-            patch[key] = value
-    return patch
-
-
 def _kustomization(files: set[str]) -> Json:
+    def targeted(file: str) -> Json:
+        _, kind, name = file.removesuffix(".yaml").split("-", 2)
+        return {"path": file, "target": {"kind": _PATCHED[kind], "name": name}}
+
     listed = sorted(files - {"kustomization.yaml", _NAME_REFERENCES})
+    # These go first, since a merge changes the order of the containers.
+    patches = [targeted(name) for name in listed if name.startswith(_JSON_PATCHES)]
     return {
         "apiVersion": "kustomize.config.k8s.io/v1alpha1",
         "kind": "Component",
-        "resources": [name for name in listed if not name.startswith("patch-")],
-        "patches": [{"path": name} for name in listed if name.startswith("patch-")],
+        "resources": [name for name in listed if not name.startswith(("patch-", *_JSON_PATCHES))],
+        "patches": patches + [{"path": name} for name in listed if name.startswith("patch-")],
         "configurations": [_NAME_REFERENCES],
     }
 

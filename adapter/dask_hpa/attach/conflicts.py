@@ -14,12 +14,13 @@ from dask_hpa.attach.objects import (
     pod_spec_of,
     selects,
 )
+from dask_hpa.attach.sidecars import MESHES, can_be_native, sidecars_of
 from dask_hpa.attach.views import Autoscaler
 from dask_hpa.platforms.inventory import PLATFORMS
 from dask_hpa.text import printable
-from dask_hpa.workload import InvalidSetting, read_settings, read_shape
+from dask_hpa.workload import InvalidSetting, read_shape, sift
 from dask_hpa.workload.containers import running
-from dask_hpa.workload.fields import Json, dig, items
+from dask_hpa.workload.fields import Json, dig
 from dask_hpa.workload.shape import unread
 
 
@@ -43,9 +44,12 @@ def conflicts(
     for platform in PLATFORMS:
         for found in platform.conflicts(deployment, scheduler, objects.listed):
             yield Problem("Conflict", *found)
+    kept = {key: text for key, text in annotations_of(deployment).items() if key not in replaced}
     try:
-        read_settings({key: text for key, text in annotations_of(deployment).items() if key not in replaced})
-        read_shape(pod_spec, annotations_of(deployment))
+        if wrong := sift(kept).problem:
+            yield Problem("InvalidSetting", *wrong)
+        else:
+            read_shape(pod_spec, annotations_of(deployment))
     except InvalidSetting as error:
         yield Problem("InvalidSetting", error.cause, error.cure)
 
@@ -85,6 +89,8 @@ def doubts(objects: NamespaceObjects, deployment: Json, scheduler: str) -> Itera
         missing = unread(pod_spec, annotations_of(deployment))
     except InvalidSetting:
         missing = []
+    for ignored in sift(annotations_of(deployment)).ignored:
+        yield Problem("IgnoredSetting", *ignored)
     if missing:
         words = ", ".join(key.partition("/")[2] for key in missing)
         cause = f"its template doesn't show a worker's {words}, which matters while the group has no pods"
@@ -92,19 +98,26 @@ def doubts(objects: NamespaceObjects, deployment: Json, scheduler: str) -> Itera
     if (dialled := objects.dialled_service(deployment)) not in (None, scheduler):
         cause = f"its workers connect to service/{dialled}, not to service/{scheduler}"
         yield Problem("OtherScheduler", cause, "check that both lead to the same scheduler")
-    if len(items(pod_spec.get("containers"))) > max(len(running(pod_spec, "worker")), 1):
-        cure = "if the worker needs one, move it to initContainers with restartPolicy: Always"
-        yield Problem("Sidecar", "its sidecars are stopped while the worker still drains", cure)
-    declared = {container.get("name") for container in items(pod_spec.get("containers"))}
-    live = (items(dig(pod, "spec").get("containers")) for pod in objects.running_in(deployment))
-    if injected := {str(container.get("name")) for containers in live for container in containers} - declared:
-        sidecar = printable(", ".join(sorted(injected)))
-        cause = f"its pods get the sidecar {sidecar}, which is stopped while the worker still drains"
-        cure = "have your mesh inject it as a native sidecar, or keep these pods out of the mesh"
-        yield Problem("Sidecar", cause, cure)
     if dig(deployment, "spec").get("paused"):
         cause = "its rollouts are paused, so changes to its template reach no pod"
         yield Problem("RolloutPaused", cause, "run `kubectl rollout resume`")
+
+
+def stopped_sidecars(objects: NamespaceObjects, deployment: Json, attach: str = "") -> Iterator[Problem]:
+    """`attach` is the cure for those that the command can keep alive. Without it they are left out."""
+    asked = dig(deployment, "spec", "template", "metadata", "annotations")
+    cures = {}
+    for sidecar in sidecars_of(pod_spec_of(deployment)):
+        by_hand = "move it to initContainers with restartPolicy: Always, which needs Kubernetes 1.29"
+        cures[str(sidecar.get("name"))] = (can_be_native(sidecar) and attach) or by_hand
+    for name in objects.injected_into(deployment) | (cures.keys() & MESHES.keys()):
+        by_mesh = "have it injected as a native sidecar, which may need a newer injector, or leave it out"
+        if name in MESHES and MESHES[name] not in asked and attach:
+            cures[name] = attach
+        elif attach or asked.get(MESHES.get(name, "")) != "true":  # Or else new pods may be right.
+            cures[name] = by_mesh
+    for name, cure in sorted(cures.items()):
+        yield Problem("Sidecar", f"its sidecar {printable(name)} stops while the worker still drains", cure)
 
 
 def replicas_reset(deployment: Json) -> Iterator[Problem]:

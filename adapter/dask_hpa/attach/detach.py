@@ -2,14 +2,14 @@
 
 from dask_hpa import names
 from dask_hpa.attach.draft import plan_autoscaler_removal
-from dask_hpa.attach.gateway import refuse_gateways
-from dask_hpa.attach.loose_ends import follow_detach, plan_probe_removal, plan_scripts_removal
+from dask_hpa.attach.managers import manager_of, refuse_gateways
 from dask_hpa.attach.namespace import read_namespace
 from dask_hpa.attach.objects import Refusal, labels_of, name_of, owner_of
 from dask_hpa.attach.plan import Phase, Plan, rehearse
 from dask_hpa.attach.record import read_record
 from dask_hpa.attach.restarts import add_restarts
 from dask_hpa.attach.rollback import recovered
+from dask_hpa.attach.shared_parts import follow_detach, plan_probe_removal, plan_scripts_removal
 from dask_hpa.attach.views import Autoscaler
 from dask_hpa.attach.workers import detach_workers
 from dask_hpa.kube.client import Kube
@@ -39,6 +39,8 @@ async def plan_detach(
     # An attach that was interrupted may have added the probe, and not yet the label.
     scheduler = label or scheduler or objects.dialled_service(deployment) or ""
     ours = next((found for found in objects.autoscalers(deployment) if Autoscaler.of(found).route), None)
+    if manager := manager_of(ours or {}):
+        raise Refusal(f"{manager} would attach deployment/{name} again; take it out of your manifests")
     plan = Plan(namespace)
     for autoscaler in objects.autoscalers(deployment):
         if Autoscaler.of(autoscaler).route:

@@ -1,13 +1,15 @@
 """What `attach` must change, as far as the objects alone can tell. It serves files and clusters alike."""
 
+import re
 from dataclasses import dataclass, field
 from functools import partial
 
 from dask_hpa import names
 from dask_hpa.attach import autoscalers
-from dask_hpa.attach.conflicts import conflicts, doubts
+from dask_hpa.attach.conflicts import conflicts, doubts, stopped_sidecars
 from dask_hpa.attach.namespace import NamespaceObjects
 from dask_hpa.attach.objects import (
+    LAST_APPLIED,
     Refusal,
     annotations_of,
     is_ours,
@@ -20,39 +22,52 @@ from dask_hpa.attach.objects import (
 from dask_hpa.attach.pace import Pace, Prefer, choose_pace, set_preference
 from dask_hpa.attach.plan import Phase, Plan
 from dask_hpa.attach.reach import obstacles
+from dask_hpa.attach.record import read_record, write_record
 from dask_hpa.attach.rollback import copy_of, count_edit, recovered
-from dask_hpa.attach.scheduler import add_probe, has_probe, knows_uid, preloads_may_be_hidden
+from dask_hpa.attach.scheduler import add_probe, has_current_probe
 from dask_hpa.attach.scripts import scripts_config_map
 from dask_hpa.attach.settings import Wanted, set_settings
+from dask_hpa.attach.sidecars import MESHES
 from dask_hpa.attach.views import Autoscaler, Via
 from dask_hpa.attach.wording import COMMAND_LINE, Wording
 from dask_hpa.attach.workers import attach_workers
 from dask_hpa.text import count
-from dask_hpa.workload import has_drain, read_shape, values
+from dask_hpa.workload import has_drain, values
 from dask_hpa.workload.fields import Json, dig, items
 from dask_hpa.workload.settings import annotation
 
 DEFAULT_ADAPTER = "dask-hpa/dask-hpa"
 DEFAULT_TOKEN_SECRET = "dask-hpa-token"
 MOST_PODS, LONGEST_WINDOW = 100_000, 3600
+WITHOUT_PROBE = (
+    "a pod is deleted before it is emptied, so what its drain can't save in the grace period is lost, "
+    "and tasks that ask for resources are not counted"
+)
 
 
 @dataclass(frozen=True)
 class Options:
-    """None keeps what the group has now, or takes the default."""
+    """None keeps what the group has now, or takes the default.
+
+    A flag is declared in `cli/attach.py`, has its field here, and is read by the one module that acts on it.
+    A flag that only sets an annotation needs just the first.
+    """
 
     scheduler: str | None = None
     minimum: int | None = None
     maximum: int | None = None
     window: int | None = None
-    probe: bool = False
+    probe: bool | None = None  # None adds it where that risks no work. True insists.
+    leave_scheduler: bool = False  # The caller sees to the probe.
     via: Via | None = None
     grace: int | None = None
     zero_tolerance: bool = False  # For files. A cluster is asked whether it has the setting.
+    native_sidecars: bool = True  # The cluster has them.
     adapter: str | None = None  # For KEDA: the adapter's Service, as NAMESPACE/NAME.
     token_secret: str | None = None  # For KEDA.
     python: str | None = None  # The drain's interpreter, or "auto".
     force: bool = False
+    in_place: bool = False  # Even if Flux, Argo CD or Helm manages the objects.
     wording: Wording = COMMAND_LINE
     prefer: Prefer | None = None
     settings: Wanted = field(default_factory=dict)
@@ -99,7 +114,9 @@ def draft(objects: NamespaceObjects, deployment: Json, options: Options, earlier
     scripts = objects.find("ConfigMap", names.SCRIPTS_CONFIG_MAP)
     if not (scripts and keep_pods) or options.probe:
         plan.ensure(Phase.SCRIPTS, scripts, scripts_config_map(dig(deployment, "metadata").get("namespace")))
-    _plan_probe(plan, objects, deployment, scheduler, options.probe)
+    declined = declined_probe(deployment) if options.probe is None else not options.probe
+    if not options.leave_scheduler:
+        _plan_probe(plan, objects, scheduler, options.probe or (False if declined or keep_pods else None))
 
     def edit(found: Json) -> Json:
         before = recovered(found, current)
@@ -112,7 +129,10 @@ def draft(objects: NamespaceObjects, deployment: Json, options: Options, earlier
             python=options.python,
             mend_hook=options.force or not options.tunes,
             keep_pods=keep_pods,
+            native_sidecars=options.native_sidecars,
+            in_mesh=bool(objects.injected_into(deployment) & MESHES.keys()),
         )
+        _note_declined_probe(workers, declined)
         set_preference(workers, pace)
         set_settings(workers, options.settings)
         count_edit(before, workers)
@@ -121,6 +141,11 @@ def draft(objects: NamespaceObjects, deployment: Json, options: Options, earlier
         return workers
 
     plan.update(Phase.WORKERS, as_found, edit)
+    attached = edit(as_found)
+    plan.notes += [problem.about(deployment) for problem in stopped_sidecars(objects, attached)]
+    moved = pod_spec_of(attached).get("initContainers") != pod_spec_of(deployment).get("initContainers")
+    if moved and LAST_APPLIED in annotations_of(deployment):
+        plan.notes.append("move the sidecars to initContainers in your manifest too, or applying it fails")
     if (replicas := dig(deployment, "spec").get("replicas") or 0) > maximum:
         plan.notes.append(f"the HPA will at once cut {count(replicas, 'pod')} to the maximum of {maximum}")
 
@@ -140,7 +165,7 @@ def draft(objects: NamespaceObjects, deployment: Json, options: Options, earlier
                 deployment, minimum, maximum, window=window, via=via, zero_tolerance=options.zero_tolerance
             )
         ]
-    restore(wanted[-1]["metadata"], "annotations", copy_of(edit(as_found), current))
+    restore(wanted[-1]["metadata"], "annotations", copy_of(attached, current))
     _plan_autoscaler(plan, objects, current, wanted, mend=not keep_pods)
     return plan
 
@@ -208,34 +233,42 @@ def _limits(deployment: Json, current: Json | None, options: Options) -> tuple[i
     return low, high
 
 
-def _plan_probe(
-    plan: Plan, objects: NamespaceObjects, deployment: Json, scheduler: str, wanted: bool
-) -> None:
+def note_no_probe(plan: Plan, cause: str, cure: str) -> None:
+    plan.notes.append(
+        f"the scheduler lacks the current probe, as {cause}. Without it {WITHOUT_PROBE}; {cure}"
+    )
+
+
+def _plan_probe(plan: Plan, objects: NamespaceObjects, scheduler: str, wanted: bool | None) -> None:
     service = objects.find("Service", scheduler) or {}
     owner = next(iter(objects.behind(service)), None)
     specs = [pod_spec_of(owner)] if owner else [pod["spec"] for pod in objects.running_behind(service)]
-    if any(map(has_probe, specs)):
-        if wanted and owner and not knows_uid(specs[0]):
-            plan.update(Phase.SCHEDULER, owner, add_probe)
+    if any(map(has_current_probe, specs)):
         return
-    if not wanted:
-        if specs and read_shape(pod_spec_of(deployment), annotations_of(deployment)).resources:
-            plan.notes.append(
-                f"tasks that ask for resources can be counted only with the probe; {plan.wording.add_probe}"
+    if wanted is False:
+        note_no_probe(plan, "it was not asked for", "pass --probe to add it")
+        return
+    try:
+        if owner is None:
+            raise Refusal(
+                f"service/{scheduler} selects no Deployment in {objects.where}; "
+                f"preload {names.PROBE_PATH} yourself, as docs/probe.md shows"
             )
-    elif owner is None:
-        objects.require("Service", scheduler)
-        raise Refusal(
-            f"--probe edits the scheduler's Deployment, and service/{scheduler} selects none in "
-            f"{objects.where}; leave it out, and preload {names.PROBE_PATH} as docs/onboarding.md shows"
-        )
-    else:
         plan.update(Phase.SCHEDULER, owner, add_probe)
-        if preloads_may_be_hidden(specs[0]):
-            plan.notes.append(
-                f"deployment/{name_of(owner)} may get preloads from a script or envFrom; the probe's "
-                "variable would replace those from envFrom, and a script's --preload would replace the probe"
-            )
+    except Refusal as refusal:
+        if wanted:
+            raise Refusal(f"the probe can't be added: {refusal}") from None
+        note_no_probe(plan, "it can't be added", str(refusal))
+
+
+def declined_probe(deployment: Json) -> bool:
+    return "no_probe" in dig(read_record(deployment), "workers")
+
+
+def _note_declined_probe(attached: Json, declined: bool) -> None:
+    record = read_record(attached)
+    restore(record["workers"], "no_probe", declined or None)
+    write_record(attached, record)
 
 
 def _plan_autoscaler(
@@ -263,7 +296,8 @@ def _plan_autoscaler(
 
 def _keda_address(objects: NamespaceObjects, deployment: Json, current: Json | None, options: Options) -> str:
     if current and Autoscaler.of(current).route == "keda" and not options.adapter:
-        return str(current["spec"]["triggers"][0]["metadata"]["url"])
+        stored = str(current["spec"]["triggers"][0]["metadata"]["url"])
+        return re.sub(r"^http://([^/]*):8080/", r"https://\1:8443/", stored)  # The token needs TLS.
     if not objects.namespace:
         raise Refusal(f"KEDA's URL holds the group's namespace, and {objects.where} names none; pass -n")
     return autoscalers.keda_url(options.adapter or DEFAULT_ADAPTER, objects.namespace, name_of(deployment))

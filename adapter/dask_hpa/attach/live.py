@@ -1,32 +1,39 @@
 """`attach` in a cluster: the draft, fitted to what that cluster has and is doing."""
 
+import re
 from dataclasses import replace
 
 from dask_hpa import names
 from dask_hpa.attach import autoscalers
 from dask_hpa.attach.conflicts import replicas_reset
-from dask_hpa.attach.draft import Options, draft, refuse_conflicts, scheduler_for, token_secret_for
-from dask_hpa.attach.gateway import refuse_gateways
-from dask_hpa.attach.loose_ends import follow_attach
+from dask_hpa.attach.draft import (
+    Options,
+    draft,
+    note_no_probe,
+    refuse_conflicts,
+    scheduler_for,
+    token_secret_for,
+)
+from dask_hpa.attach.managers import manager_of, refuse_gateways, refuse_managed
 from dask_hpa.attach.namespace import NamespaceObjects, read_namespace, url
 from dask_hpa.attach.objects import (
     Refusal,
     labels_of,
     name_of,
 )
-from dask_hpa.attach.pace import Pace
 from dask_hpa.attach.plan import Phase, Plan, rehearse
-from dask_hpa.attach.restarts import add_restarts
+from dask_hpa.attach.restarts import add_restarts, scheduler_in_use
 from dask_hpa.attach.scripts import scripts_owned_by
-from dask_hpa.attach.views import DEFAULT_WINDOW, Autoscaler, Via
+from dask_hpa.attach.shared_parts import follow_attach
+from dask_hpa.attach.views import Autoscaler, Via
 from dask_hpa.attach.wording import Wording
 from dask_hpa.kube.client import Kube, KubeError, path
-from dask_hpa.report.fetch import API_VERSIONS, Api, fetch_report, standing
+from dask_hpa.report.fetch import API_VERSIONS, Api, standing
 from dask_hpa.workload.fields import Json, dig
 
 HPA = "HorizontalPodAutoscaler"
 _ONLY_METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
-_NEWER_SETTINGS = (names.PREFER, names.PRICE)  # Than release 0.1.0, whose report lists none.
+_NATIVE_SIDECARS_FROM = 29
 _STANDINGS = {
     "foreign": "belongs to another adapter",
     "absent": "is not registered",
@@ -43,6 +50,8 @@ async def plan_attach(kube: Kube, namespace: str, name: str, options: Options) -
     scripts = objects.find("ConfigMap", names.SCRIPTS_CONFIG_MAP)
     if scripts and not labels_of(deployment).get(names.WORKER_GROUP_LABEL):
         plan.amend(Phase.SCRIPTS, scripts, lambda current: scripts_owned_by(current, None))
+    if not options.in_place:
+        refuse_managed(plan)
     await rehearse(kube, plan)
     scheduler = scheduler_for(objects, deployment, options)
     await add_restarts(kube, plan, objects, name, scheduler)
@@ -57,12 +66,16 @@ async def draft_in_cluster(kube: Kube, objects: NamespaceObjects, deployment: Js
     refuse_conflicts(objects, deployment, scheduler, options)
     in_use = next((Autoscaler.of(found).route for found in objects.autoscalers(deployment)), None)
     via, notes = await _choose_api(kube, options.via or in_use, options.wording)
-    options, adapter_notes = await _fit_to_adapter(kube, objects, deployment, options)
-    zero_tolerance = via != "keda" and await keeps_tolerance(kube, objects, deployment)
-    plan = draft(objects, deployment, replace(options, via=via, zero_tolerance=zero_tolerance))
-    plan.notes += (
-        notes + adapter_notes + [problem.about(deployment) for problem in replicas_reset(deployment)]
+    options = replace(
+        options,
+        via=via,
+        zero_tolerance=via != "keda" and await keeps_tolerance(kube, objects, deployment),
+        native_sidecars=await _has_native_sidecars(kube),
     )
+    plan = draft(objects, deployment, options)
+    plan.notes += notes + [problem.about(deployment) for problem in replicas_reset(deployment)]
+    if not options.probe:
+        await _spare_scheduler(kube, plan, objects, scheduler, in_place=options.in_place)
     if via == "keda":
         plan.notes += await _missing_token(kube, namespace, token_secret_for(objects, name, options))
     return plan
@@ -79,37 +92,25 @@ async def keeps_tolerance(kube: Kube, objects: NamespaceObjects, deployment: Jso
     return any("tolerance" in dig(hpa, "spec", "behavior", "scaleUp") for hpa in seen)
 
 
-async def _fit_to_adapter(
-    kube: Kube, objects: NamespaceObjects, deployment: Json, options: Options
-) -> tuple[Options, list[str]]:
-    """An adapter holds a group that has an annotation which it does not know."""
-    pace = Pace.of(deployment, next(iter(objects.autoscalers(deployment)), None))
-    by_default = pace.takes_default(options.prefer, options.window)
-    asked = [key for key in _NEWER_SETTINGS if options.annotations.get(key)]
-    if not asked and not by_default:
-        return options, []
-    notes = []
-    try:
-        known = (await fetch_report(kube, objects.namespace)).settings
-    except KubeError as error:
-        known, cause = (), f"the adapter could not be asked which settings it knows ({error})"
-        if asked:
-            notes.append(
-                f"{cause}; release 0.1.0 would hold the group's size because of {' and '.join(asked)}"
-            )
-    else:
-        cause = "the running adapter is too old for preferences"
-        if unknown := [key for key in asked if key not in known]:
-            raise Refusal(
-                f"deployment/{name_of(deployment)}: the adapter does not know {' or '.join(unknown)}, "
-                "and would hold the group's size; upgrade the dask-hpa chart first, or leave that setting out"
-            )
-    if by_default and names.PREFER not in known:
-        options = replace(options, prefer="off")
-        notes.append(
-            f"{cause}, so the group gets no preference and a scale-down window of {DEFAULT_WINDOW} s"
-        )
-    return options, notes
+async def _has_native_sidecars(kube: Kube) -> bool:
+    """An older cluster would drop the field that makes one, and the worker would wait for it for ever."""
+    version = re.match(r"v1\.(\d+)", str((await kube.get("/version")).get("gitVersion")))
+    return not version or int(version[1]) >= _NATIVE_SIDECARS_FROM
+
+
+async def _spare_scheduler(
+    kube: Kube, plan: Plan, objects: NamespaceObjects, scheduler: str, *, in_place: bool
+) -> None:
+    """A probe that nobody asked for is not worth a job, nor a fight with the scheduler's manager."""
+    for change in plan.of(Phase.SCHEDULER):
+        if not in_place and (manager := manager_of(change.before or {})):
+            note_no_probe(plan, f"{manager} manages it", "add it to its manifests with `dask-hpa attach -f`")
+        elif in_use := await scheduler_in_use(kube, objects, scheduler):
+            cure = "pass --probe when it is idle, or --probe --force to restart it now and lose its work"
+            note_no_probe(plan, f"adding it takes a restart ({in_use})", cure)
+        else:
+            continue
+        plan.changes.remove(change)
 
 
 async def _missing_token(kube: Kube, namespace: str, secret: str) -> list[str]:

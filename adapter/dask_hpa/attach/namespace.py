@@ -20,7 +20,7 @@ from dask_hpa.kube.client import Kube, KubeError, path
 from dask_hpa.report.fetch import OBJECT_NAME
 from dask_hpa.workload import worker_container
 from dask_hpa.workload.command import argv
-from dask_hpa.workload.fields import Json, dig
+from dask_hpa.workload.fields import Json, dig, items
 
 KINDS = {
     "Deployment": ("apps/v1", "deployments"),
@@ -84,6 +84,13 @@ class NamespaceObjects:
 
     def running_in(self, deployment: Json) -> list[Json]:
         return [pod for pod in self._running() if belongs_to(pod, deployment)]
+
+    def injected_into(self, deployment: Json) -> set[str]:
+        """The ordinary containers that its pods have, and its template lacks."""
+        template = pod_spec_of(deployment)
+        declared = items(template.get("containers")) + items(template.get("initContainers"))
+        live = [each for pod in self.running_in(deployment) for each in items(pod["spec"].get("containers"))]
+        return {str(each.get("name")) for each in live} - {str(each.get("name")) for each in declared}
 
     def dialled_service(self, deployment: Json) -> str | None:
         """The Service here that the workers' scheduler address names, if the template shows one."""

@@ -152,6 +152,24 @@ async def _scheduler_busy(
     return f"it has {count(tasks, 'task')} to run or in memory" if tasks else ""
 
 
+async def scheduler_in_use(kube: Kube, objects: NamespaceObjects, scheduler: str) -> str:
+    """Stricter than busy, since a job that is between two graphs has a client and no task."""
+    if not objects.running_behind(objects.find("Service", scheduler) or {}):
+        return ""
+    try:
+        return use_of(await _ask(kube, objects, scheduler, by_proxy.COUNTS))
+    except KubeError as error:
+        return _cannot_tell(error)
+
+
+def use_of(counts: Json) -> str:
+    tasks, clients = by_proxy.task_count(counts), counts.get("clients")
+    if tasks is None or not isinstance(clients, int):
+        raise KubeError("its reply is not a Dask scheduler's")
+    clients -= 1  # Dask counts a client of its own, for fire_and_forget.
+    return f"it has {count(tasks, 'task')} and {count(clients, 'client')}" if tasks or clients > 0 else ""
+
+
 async def asked_work(kube: Kube, objects: NamespaceObjects, scheduler: str, pods: list[Json]) -> str:
     try:
         if not await _task_count(kube, objects, scheduler):

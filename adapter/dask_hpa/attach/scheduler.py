@@ -1,39 +1,58 @@
 """The edits that preload the probe in a scheduler, and their undoing.
 
-Dask drops the preload variable when any `--preload` flag is given, so the probe joins whichever is in use.
+The probe gets a `--preload` flag, and itself loads the configured preloads that Dask then drops: see
+`inpod/probe/other_preloads.py`. Where the command is hidden in the image, it is named in the configuration
+that Dask inherits from a parent process. Every variable outranks that, so it can hide none.
 """
 
 import ast
+import base64
 import copy
 import json
-import re
+import shlex
+import zlib
 
 from dask_hpa import names
 from dask_hpa.attach.objects import Refusal, append, entry, name_of, pod_spec_of, remove
 from dask_hpa.attach.record import read_record, write_record
 from dask_hpa.attach.scripts import mount_scripts, unmount_scripts
+from dask_hpa.standalone import script
 from dask_hpa.workload.command import Invocation, argv, invocations
 from dask_hpa.workload.containers import containers_of
-from dask_hpa.workload.fields import Json, dig
+from dask_hpa.workload.fields import Json, dig, items
 
 PRELOAD = "DASK_DISTRIBUTED__SCHEDULER__PRELOAD"
 PRELOAD_ARGV = f"{PRELOAD}_ARGV"
 # The adapter signs its advice with the pod's UID, and the probe checks it.
 POD_UID = "DASK_HPA_POD_UID"
 UID_VARIABLE = {"name": POD_UID, "valueFrom": {"fieldRef": {"fieldPath": "metadata.uid"}}}
+SOURCE = "DASK_HPA_PROBE"
+# Dask takes a preload with a space in it for a script, and logs it in full, so this one is short.
+# The file name labels tracebacks, and tells `has_probe` that the probe is there.
+LOADER = f'import os; exec(compile(os.environ.get("{SOURCE}", ""), "{names.PROBE_PATH}", "exec"))'
+
 _FLAG = f"--preload={names.PROBE_PATH}"
+_MOVED = "OWN_"
+_INHERITED = "DASK_INTERNAL_INHERIT_CONFIG"
+_CONFIG = {"distributed.scheduler.preload": [LOADER], "distributed.scheduler.preload-argv": []}
+_INHERITED_VARIABLE = {
+    "name": _INHERITED,
+    "value": base64.urlsafe_b64encode(json.dumps(_CONFIG).encode()).decode(),
+}
 
 
 def add_probe(deployment: Json) -> Json:
     """A copy of the scheduler's Deployment with the probe. A second call changes nothing."""
-    deployment = copy.deepcopy(deployment)
+    if has_current_probe(pod_spec_of(deployment)):
+        return copy.deepcopy(deployment)
+    deployment = remove_probe(deployment)
     pod_spec, record = pod_spec_of(deployment), read_record(deployment)
+    if has_probe(pod_spec):  # The user's own, which `detach` must leave.
+        record["uid"] = True
+    else:
+        record["probe"] = {}
     try:
-        if not has_probe(pod_spec):
-            record["probe"] = {"variables": preload_probe(pod_spec)}
-        elif not knows_uid(pod_spec):
-            tell_uid(pod_spec)
-            record["uid"] = True  # The probe itself may be the user's own.
+        preload_probe(pod_spec)
     except Refusal as refusal:
         raise Refusal(f"deployment/{name_of(deployment)}: {refusal}") from None
     write_record(deployment, record)
@@ -52,21 +71,16 @@ def remove_probe(deployment: Json) -> Json:
     remove(container, "env", POD_UID)
     if probe is None:
         return deployment
-    before = dig(probe, "variables")
     for field in ("command", "args"):
         if container.get(field):
             words = [word for word in container[field] if word != _FLAG]
             container[field] = [word.replace(f" {_FLAG}", "") for word in words]
-    if (variable := entry(container, "env", PRELOAD)) and names.PROBE_PATH in variable.get("value", ""):
-        others = [item for item in _listed(variable["value"]) if item != names.PROBE_PATH]
-        if PRELOAD in before and _listed(before[PRELOAD]) == others:
-            variable["value"] = before[PRELOAD]
-        elif others:
-            variable["value"] = json.dumps(others)
-        else:
-            remove(container, "env", PRELOAD)
-    if PRELOAD_ARGV in before and (arguments := entry(container, "env", PRELOAD_ARGV)):
-        arguments["value"] = before[PRELOAD_ARGV]
+    if _INHERITED_VARIABLE in items(container.get("env")):
+        for name in (_INHERITED, SOURCE):
+            remove(container, "env", name)
+        for name in (PRELOAD, PRELOAD_ARGV):
+            _rename(container, _MOVED + name, name)
+    _restore_variables(container, dig(probe, "variables"))
     if names.SCRIPTS_DIR not in " ".join(argv(container)):
         unmount_scripts(pod_spec, container)
     return deployment
@@ -76,58 +90,45 @@ def has_probe(pod_spec: Json) -> bool:
     container = _container(pod_spec)
     if _uses_flag(container):
         return names.PROBE_PATH in " ".join(argv(container))
-    return names.PROBE_PATH in str((entry(container, "env", PRELOAD) or {}).get("value"))
+    if variable := entry(container, "env", PRELOAD):
+        return names.PROBE_PATH in str(variable.get("value"))
+    return _INHERITED_VARIABLE in items(container.get("env"))
 
 
-def knows_uid(pod_spec: Json) -> bool:
-    return entry(_container(pod_spec), "env", POD_UID) is not None
+def has_current_probe(pod_spec: Json) -> bool:
+    """One that is not told its pod's UID can trust no advice, so it sets no worker aside."""
+    return has_probe(pod_spec) and entry(_container(pod_spec), "env", POD_UID) is not None
 
 
-def tell_uid(pod_spec: Json) -> None:
-    if not knows_uid(pod_spec):
-        append(_container(pod_spec), "env", copy.deepcopy(UID_VARIABLE))
-
-
-def preloads_may_be_hidden(pod_spec: Json) -> bool:
-    """The scheduler may get preloads by a way that the template doesn't show."""
-    container = _container(pod_spec)
-    found = _invocation(container)
-    if _uses_flag(container):
-        return False
-    unseen_variable = bool(container.get("envFrom")) and not entry(container, "env", PRELOAD)
-    return found is None or found.open_ended or unseen_variable
-
-
-def preload_probe(pod_spec: Json) -> dict[str, str]:
-    """Add the probe to this pod spec in place. Returns the earlier values of the variables that changed."""
+def preload_probe(pod_spec: Json, *, inline: bool = False) -> None:
+    """Edits the pod spec in place. `inline` is for a scheduler that starts before any ConfigMap exists."""
     container = _container(pod_spec)
     if not container:
         raise Refusal("it has no containers")
+    if has_current_probe(pod_spec):
+        return
+    found = _invocation(container)
     if has_probe(pod_spec):
-        return {}
-    mount_scripts(pod_spec, container)
-    before = {}
-    if _uses_flag(container):
-        _add_flag(container)
-    elif variable := entry(container, "env", PRELOAD):
-        before[PRELOAD] = value = str(variable.get("value") or "")
-        if variable.get("valueFrom") or re.search(r"\$\(\w+\)", value):
-            raise Refusal(
-                f"its {PRELOAD} comes from another object or variable, so the probe can't be added to it; "
-                "give it a literal value, or pass your preloads with --preload"
-            )
-        variable["value"] = json.dumps([*_listed(value), names.PROBE_PATH])
+        if variable := entry(container, "env", SOURCE):
+            variable["value"] = packed_probe()
+    elif _uses_flag(container) or (found and found.word is not None):
+        _add_flag(container, f"--preload={LOADER}" if inline else _FLAG)
+        if inline:
+            _set(container, {"name": SOURCE, "value": packed_probe()})
+        else:
+            mount_scripts(pod_spec, container)
     else:
-        append(container, "env", {"name": PRELOAD, "value": names.PROBE_PATH})
+        _inherit(container, packed_probe() if inline else f'exec(open("{names.PROBE_PATH}", "rb").read())')
+        if not inline:
+            mount_scripts(pod_spec, container)
+    _set(container, copy.deepcopy(UID_VARIABLE))
 
-    # Given one list of arguments for each preload, Dask refuses to start unless the counts match.
-    if arguments := entry(container, "env", PRELOAD_ARGV):
-        lists = _listed(str(arguments.get("value") or ""))
-        if lists and isinstance(lists[0], list):
-            before[PRELOAD_ARGV] = arguments["value"]
-            arguments["value"] = json.dumps([[], *lists] if _uses_flag(container) else [*lists, []])
-    tell_uid(pod_spec)
-    return before
+
+def packed_probe() -> str:
+    """The probe as one line of Python. It is compressed, since a variable holds at most 128 KiB."""
+    packed = base64.b64encode(zlib.compress(script("probe").encode(), 9)).decode()
+    source = f'zlib.decompress(base64.b64decode("{packed}"))'
+    return f'import base64, zlib; exec(compile({source}, "{names.PROBE_PATH}", "exec"))'
 
 
 def _container(pod_spec: Json) -> Json:
@@ -144,7 +145,7 @@ def _uses_flag(container: Json) -> bool:
     return any(word.partition("=")[0] == "--preload" for word in argv(container))
 
 
-def _add_flag(container: Json) -> None:
+def _add_flag(container: Json, flag: str) -> None:
     found, words = _invocation(container), argv(container)
     if found is None:  # The image's entrypoint takes these arguments.
         index = next(n for n, word in enumerate(words) if word.partition("=")[0] == "--preload")
@@ -158,10 +159,44 @@ def _add_flag(container: Json) -> None:
     in_command = len(container.get("command") or ())
     field, at = ("command", index) if index < in_command else ("args", index - in_command)
     if found and found.offset is not None:
-        script = words[index]
-        container[field][at] = f"{script[: found.offset]} {_FLAG}{script[found.offset :]}"
+        text = words[index]
+        container[field][at] = f"{text[: found.offset]} {shlex.quote(flag)}{text[found.offset :]}"
     else:
-        container[field].insert(at + 1 if found else at, _FLAG)
+        container[field].insert(at + 1 if found else at, flag)
+
+
+def _inherit(container: Json, source: str) -> None:
+    if entry(container, "env", _INHERITED) not in (None, _INHERITED_VARIABLE):
+        raise Refusal(f"it sets {_INHERITED} and hides its command; put `dask scheduler` in its args")
+    for name in (PRELOAD, PRELOAD_ARGV):
+        _rename(container, name, _MOVED + name)
+    _set(container, dict(_INHERITED_VARIABLE))
+    _set(container, {"name": SOURCE, "value": source})
+
+
+def _set(container: Json, variable: Json) -> None:
+    remove(container, "env", variable["name"])
+    append(container, "env", variable)
+
+
+def _rename(container: Json, old: str, new: str) -> None:
+    for variable in items(container.get("env")):
+        if variable.get("name") == old:
+            variable["name"] = new
+
+
+def _restore_variables(container: Json, before: Json) -> None:
+    """A record that lists `variables` is of a probe that was put into Dask's own preload variable."""
+    if (variable := entry(container, "env", PRELOAD)) and names.PROBE_PATH in variable.get("value", ""):
+        others = [item for item in _listed(variable["value"]) if item != names.PROBE_PATH]
+        if PRELOAD in before and _listed(before[PRELOAD]) == others:
+            variable["value"] = before[PRELOAD]
+        elif others:
+            variable["value"] = json.dumps(others)
+        else:
+            remove(container, "env", PRELOAD)
+    if PRELOAD_ARGV in before and (arguments := entry(container, "env", PRELOAD_ARGV)):
+        arguments["value"] = before[PRELOAD_ARGV]
 
 
 def _listed(value: str) -> list[object]:

@@ -49,6 +49,7 @@ class Autoscaler:
     window: int
     route: Via | None  # How it reads our metric. None if it follows anything else, even in part.
     metrics: tuple[Metric, ...]
+    in_clear: bool  # KEDA would send its token unencrypted.
     has_behavior: bool
     has_tolerance: bool
     asked_for_tolerance: bool  # Its manifest has one, which the cluster may have dropped.
@@ -58,10 +59,10 @@ class Autoscaler:
         spec, metrics = dig(thing, "spec"), tuple(map(Metric.of, items(dig(thing, "spec").get("metrics"))))
         target = dig(spec, "scaleTargetRef")
         route: Via | None = None
+        urls = [str(dig(trigger, "metadata").get("url")) for trigger in items(spec.get("triggers"))]
         if thing.get("kind") == "ScaledObject":
             low, high = spec.get("minReplicaCount", 0), spec.get("maxReplicaCount", 100)
             behavior = dig(spec, "advanced", "horizontalPodAutoscalerConfig", "behavior")
-            urls = [str(dig(trigger, "metadata").get("url")) for trigger in items(spec.get("triggers"))]
             route = "keda" if urls and all(KEDA_ROUTE in url for url in urls) else None
         else:
             low, high, behavior = (
@@ -80,6 +81,7 @@ class Autoscaler:
             window=dig(behavior, "scaleDown").get("stabilizationWindowSeconds", DEFAULT_WINDOW),
             route=route,
             metrics=metrics,
+            in_clear=route == "keda" and any(url.startswith("http://") for url in urls),
             has_behavior=bool(behavior),
             has_tolerance="tolerance" in dig(behavior, "scaleUp"),
             asked_for_tolerance='"tolerance"' in annotations_of(thing).get(LAST_APPLIED, ""),

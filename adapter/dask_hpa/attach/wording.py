@@ -8,17 +8,10 @@ class Wording:
     minimum: str = "--min"
     maximum: str = "--max"
     force: str = "--force"
-    add_probe: str = "add --probe"
+    or_in_place: str = ", or pass --in-place if no sync will follow"
     or_choose_api: str = ", or pass --via"
     again: str = "the same command"
 
 
 COMMAND_LINE = Wording()
-PYTHON = Wording(
-    "minimum",
-    "maximum",
-    "force=True",
-    "create the cluster from `dask_hpa.prepare(spec)`",
-    "",
-    "calling it again",
-)
+PYTHON = Wording("minimum", "maximum", "force=True", "", "", "calling it again")

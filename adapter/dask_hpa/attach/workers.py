@@ -26,6 +26,7 @@ from dask_hpa.attach.objects import (
 from dask_hpa.attach.record import read_record, write_record
 from dask_hpa.attach.scripts import mount_scripts, unmount_scripts
 from dask_hpa.attach.settings import restore_settings
+from dask_hpa.attach.sidecars import keep_sidecars, restore_sidecars
 from dask_hpa.attach.views import GRACE
 from dask_hpa.workload.command import argv
 from dask_hpa.workload.containers import containers_of, drains, has_drain, pre_stop, worker_container
@@ -45,11 +46,14 @@ def attach_workers(
     python: str | None = None,
     mend_hook: bool = False,
     keep_pods: bool = False,
+    native_sidecars: bool = True,
+    in_mesh: bool = False,
 ) -> Json:
     """Add the label, the drain and a rollout with no surge. A second call changes nothing.
 
     A hook keeps its interpreter, unless `python` names another or `mend_hook` allows a likelier one.
     With `keep_pods`, only the Deployment's own label and annotations change.
+    Pods that restart anyway are made ready for a mesh; others only if they are seen to be `in_mesh`.
     """
     deployment = copy.deepcopy(deployment)
     spec, pod_spec, record = section(deployment, "spec"), pod_spec_of(deployment), read_record(deployment)
@@ -66,6 +70,8 @@ def attach_workers(
         if _grace_is_users(pod_spec):
             section(record, "workers")["grace"] = pod_spec.get(GRACE)
         section(record, "workers")["strategy"] = _users_strategy(spec, dig(record, "workers", "strategy"))
+    if native_sidecars and not keep_pods:
+        keep_sidecars(deployment, section(record, "workers"), meshes=in_mesh or not has_drain(pod_spec))
     write_record(deployment, record)
 
     section(deployment, "metadata", "labels")[names.SCHEDULER_LABEL] = scheduler
@@ -104,6 +110,7 @@ def detach_workers(deployment: Json) -> Json:
     record.pop("workers", None)
     write_record(deployment, record)
     restore_settings(deployment, before)
+    restore_sidecars(deployment, before)
     for key in (names.SCALE_TO_ZERO, names.PREFER):
         discard(deployment["metadata"], "annotations", key)
     discard(deployment["metadata"], "labels", names.SCHEDULER_LABEL)

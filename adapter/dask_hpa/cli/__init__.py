@@ -4,7 +4,20 @@ from importlib import import_module
 
 import click
 
-COMMANDS = ("attach", "detach", "status", "explain", "usage", "warm", "doctor", "scripts", "serve", "demo")
+COMMANDS = (
+    "attach",
+    "detach",
+    "status",
+    "explain",
+    "usage",
+    "warm",
+    "pause",
+    "resume",
+    "doctor",
+    "scripts",
+    "serve",
+    "demo",
+)
 
 
 class _LazyCommands(click.Group):

@@ -21,20 +21,15 @@ from dask_hpa.attach.live import plan_attach
 from dask_hpa.attach.manifests import read_manifests
 from dask_hpa.attach.objects import Refusal
 from dask_hpa.attach.operator.attach import plan_move
-from dask_hpa.cli.common import cluster_options, namespace_option, output_option
+from dask_hpa.attach.operator.files import holds_only_groups, plan_group_component
+from dask_hpa.cli.common import F, cluster_options, namespace_option, output_option
 from dask_hpa.cli.plans import apply_options, refused, run_plan, show_notes
 from dask_hpa.cli.targets import deployment_name, worker_group_name
 from dask_hpa.text import printable
 from dask_hpa.workload import InvalidSetting, read_settings, values
+from dask_hpa.workload.fields import Json
 
 _LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
-_SETTINGS = {
-    "priority": names.PRIORITY,
-    "target_duration": names.TARGET_DURATION,
-    "price": names.PRICE,
-    "protect_busy": names.PROTECT_BUSY,
-    "observe": names.OBSERVE,
-}
 _Check = Callable[[click.Context, click.Parameter, str | None], object]
 
 
@@ -61,27 +56,29 @@ def _named(pattern: str, cure: str) -> _Check:
     return check
 
 
-def _setting(key: str) -> _Check:
-    def check(context: click.Context, parameter: click.Parameter, text: str | None) -> str | None:
-        if text is None or text.lower() == "off":
-            return text and "off"
+def _setting(key: str, metavar: str | None, meaning: str) -> Callable[[F], F]:
+    """The flag that sets an annotation, and is named after it. With no `metavar` it is a switch."""
+    word = key.partition("/")[2]
+
+    def note(context: click.Context, parameter: click.Parameter, given: str | bool | None) -> None:
+        if given is None:
+            return
+        text = {True: "true", False: "off"}[given] if isinstance(given, bool) else given.strip()
+        value = None if text.lower() == "off" else text
         try:
-            read_settings({key: text})
+            read_settings({} if value is None else {key: value})
         except InvalidSetting as error:
             raise click.BadParameter(f'"{printable(text, 60)}" won\'t do; {error.cure}, or "off"') from None
-        return text.strip()
+        context.params.setdefault("settings", {})[key] = value
 
-    return check
-
-
-def _options(force: bool, choices: dict[str, Any]) -> Options:
-    given = {key: choices.pop(flag) for flag, key in _SETTINGS.items()}
-    settings = {
-        key: None if value in (False, "off") else "true" if value is True else value
-        for key, value in given.items()
-        if value is not None
-    }
-    return Options(force=force, settings=settings, **choices)
+    return click.option(
+        f"--{word}" if metavar else f"--{word}/--no-{word}",
+        metavar=metavar and f"{metavar}|off",
+        default=None,
+        callback=note,
+        expose_value=False,
+        help=meaning,
+    )
 
 
 @click.command("attach")
@@ -107,24 +104,17 @@ def _options(force: bool, choices: dict[str, Any]) -> Options:
     callback=_seconds(0, LONGEST_WINDOW),
     help="How long demand must stay low before pods go; at first 10 with a preference, and 300 without.",
 )
+@_setting(names.TARGET_DURATION, "SECONDS", "The time in which to clear the waiting tasks.")
+@_setting(names.PRIORITY, "N", "Higher is used first. Any value lets other groups' work spill here.")
+@_setting(names.PRICE, "AMOUNT", "What one pod costs for an hour.")
+@_setting(names.SCHEDULE, "YAML", "Pods by the clock: one period or a list, with start, end, timezone, pods.")
+@_setting(names.PROTECT_BUSY, None, "Keep node autoscalers off busy pods.")
+@_setting(names.OBSERVE, None, "Have the adapter only report what it would do.")
 @click.option(
-    "--target-duration",
-    metavar="SECONDS|off",
-    callback=_setting(names.TARGET_DURATION),
-    help="The time in which to clear the waiting tasks.",
+    "--probe/--no-probe",
+    default=None,
+    help="Add the probe, which restarts the scheduler once; by default only if nobody is using it.",
 )
-@click.option(
-    "--priority",
-    metavar="N|off",
-    callback=_setting(names.PRIORITY),
-    help="Higher is used first. Any value lets other groups' work spill here.",
-)
-@click.option(
-    "--price", metavar="AMOUNT|off", callback=_setting(names.PRICE), help="What one pod costs for an hour."
-)
-@click.option("--protect-busy/--no-protect-busy", default=None, help="Keep node autoscalers off busy pods.")
-@click.option("--observe/--no-observe", default=None, help="Have the adapter only report what it would do.")
-@click.option("--probe", is_flag=True, help="Add the probe to the scheduler, which restarts it once.")
 @click.option(
     "--via",
     type=click.Choice(["custom", "external", "keda"]),
@@ -152,6 +142,7 @@ def _options(force: bool, choices: dict[str, Any]) -> Options:
     help=f"For KEDA: the Secret with the token; {DEFAULT_TOKEN_SECRET} at first.",
 )
 @apply_options
+@click.option("--in-place", is_flag=True, help="Change objects even if Flux, Argo CD or Helm manages them.")
 @click.option(
     "-f", "--filename", "files", type=click.File("rb"), multiple=True, help="Read manifests, not a cluster."
 )
@@ -180,14 +171,12 @@ def command(
     Adds the label, the drain and an HPA. Run it again to change a limit; flags that you leave out keep
     their values.
     """
-    name, options = deployment_name(target) if target else None, _options(force, choices)
+    name, options = deployment_name(target) if target else None, Options(force=force, **choices)
     group = worker_group_name(target or "")
     if files or output_dir:
-        if group:
-            raise click.UsageError("a DaskWorkerGroup is attached in its cluster; leave out -f")
         if not (files and output_dir) or apply:
             raise click.UsageError("-f and --output-dir go together, and without --apply")
-        _write(files, output_dir, namespace, name, options, output)
+        _write(files, output_dir, namespace, name, group, options, output)
     elif name is None:
         raise click.UsageError("name the workers as deployment/NAME, or pass their manifests with -f")
     else:
@@ -210,6 +199,7 @@ def _write(
     folder: Path,
     namespace: str | None,
     name: str | None,
+    group: str | None,
     options: Options,
     output: str | None,
 ) -> None:
@@ -220,8 +210,12 @@ def _write(
             for file, source in zip(files, sources, strict=True)
             for thing in read_manifests(file.read(), source)
         ]
-        group, plan = plan_component(objects, ", ".join(sources), namespace, name, options, folder)
-        written = [str(file) for file in write_component(folder, group, plan)]
+        source, patches = ", ".join(sources), dict[str, list[Json]]()
+        if group or (name is None and holds_only_groups(objects, namespace)):
+            name, plan, patches = plan_group_component(objects, source, namespace, group, options, folder)
+        else:
+            name, plan = plan_component(objects, source, namespace, name, options, folder)
+        written = [str(file) for file in write_component(folder, name, plan, patches)]
     except Refusal as refusal:
         raise refused(refusal) from None
     if output:

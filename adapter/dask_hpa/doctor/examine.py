@@ -4,16 +4,16 @@ from collections.abc import Iterator, Mapping
 
 from dask_hpa import names
 from dask_hpa.attach.conflicts import Problem, conflicts
-from dask_hpa.attach.draft import DEFAULT_ADAPTER
+from dask_hpa.attach.draft import DEFAULT_ADAPTER, WITHOUT_PROBE
 from dask_hpa.attach.live import HPA, keeps_tolerance
 from dask_hpa.attach.namespace import NamespaceObjects, list_kind, read_namespace, url
 from dask_hpa.attach.objects import Refusal, labels_of, name_of, pod_spec_of
 from dask_hpa.attach.reach import obstacles
-from dask_hpa.attach.scheduler import has_probe
+from dask_hpa.attach.scheduler import has_current_probe, has_probe
 from dask_hpa.doctor import group_checks
 from dask_hpa.doctor.findings import Finding
 from dask_hpa.doctor.group_checks import attach_again
-from dask_hpa.doctor.install_checks import INSTALL, check_apis, check_rights, read_apis
+from dask_hpa.doctor.install_checks import INSTALL, check_apis, check_rights, check_state, read_apis
 from dask_hpa.kube.client import Kube, KubeError
 from dask_hpa.model.status import Status
 from dask_hpa.reasons import Cause, Level, Reason
@@ -47,6 +47,7 @@ async def examine(kube: Kube, namespace: str | None, name: str | None = None) ->
     kinds = {autoscaler["kind"] for at, group in groups for autoscaler in at.autoscalers(group)}
     findings += check_apis(apis, all_by_keda=kinds == {"ScaledObject"})
     findings += await check_rights(kube, apis, sorted({str(at.namespace) for at, _ in groups}))
+    findings += await check_state(kube, apis)
     statuses = None
     if "ours" in standings.values():
         try:
@@ -107,7 +108,10 @@ def _examine_group(
         if "PodsUnlabelled" in known or "NotWorkers" in known:
             known.add(Cause.INVALID_SETTING)
         faults += _reported_faults(status, known, _cure_for_no_probe(objects, group, scheduler))
-        warnings += [_problem(reason) for reason in status.reasons if reason.cause.level is Level.WARNING]
+        said = {warning.check for warning in warnings}
+        warnings += [
+            _problem(r) for r in status.reasons if r.cause.level is Level.WARNING and r.cause not in said
+        ]
     elif statuses is not None:
         cure = "if it is new, ask again; otherwise add its namespace to the chart's watchNamespaces"
         faults.append(Problem("Unseen", "the adapter does not know this group", cure))
@@ -163,9 +167,15 @@ def _missing_probe(
 ) -> Iterator[Problem]:
     specs = _scheduler_specs(objects, scheduler)
     in_template, source = any(map(has_probe, specs)), status.source if status else ""
+    cure = f"when the scheduler is idle, {attach_again(group, ' --probe')}"
     if source == "stock" and in_template:
-        cure = "read the scheduler's log; a --preload flag in a start-up script replaces the probe's variable"
+        cure = (
+            "read the scheduler's log; if a script starts it, "
+            f"give it `--preload {names.PROBE_PATH}` there, since another flag or variable may outrank ours"
+        )
         yield Problem("NoProbe", "the probe is in the scheduler's template, but does not answer", cure)
     elif source == "stock" or (not source and specs and not in_template):
-        cause = "its scheduler has no probe, so tasks that ask for resources can't be counted"
-        yield Problem("NoProbe", cause, f"when the scheduler is idle, {attach_again(group, ' --probe')}")
+        yield Problem("NoProbe", f"its scheduler has no probe; without one {WITHOUT_PROBE}", cure)
+    elif in_template and not any(map(has_current_probe, specs)):
+        cause = "its scheduler's probe is not told its pod's UID, so a pod is deleted before it is emptied"
+        yield Problem("OldProbe", cause, cure)

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Mapping
 
 from dask_hpa import names
-from dask_hpa.attach.conflicts import Problem, doubts, replicas_reset
+from dask_hpa.attach.conflicts import Problem, doubts, replicas_reset, stopped_sidecars
 from dask_hpa.attach.hook import may_not_start, read_hook, told_grace
+from dask_hpa.attach.managers import manager_of
 from dask_hpa.attach.namespace import NamespaceObjects
 from dask_hpa.attach.objects import (
     annotations_of,
@@ -13,9 +14,8 @@ from dask_hpa.attach.objects import (
 from dask_hpa.attach.rollback import rolled_back
 from dask_hpa.attach.scripts import mounts_scripts, scripts_config_map
 from dask_hpa.attach.views import Autoscaler, Workers
-from dask_hpa.model.cluster import Settings
 from dask_hpa.report.fetch import API_VERSIONS, Api, Standing
-from dask_hpa.workload import InvalidSetting, has_drain, read_settings, worker_container
+from dask_hpa.workload import has_drain, read_settings, sift, worker_container
 from dask_hpa.workload.containers import pre_stop
 from dask_hpa.workload.fields import Json, dig
 
@@ -23,12 +23,15 @@ _TOLERANCE_MATTERS_FROM = 10
 
 
 def attach_again(deployment: Json, flags: str = "") -> str:
+    if manager := manager_of(deployment):
+        return f"run `dask-hpa attach -f{flags and ' ...'}{flags}` on its manifests, which {manager} applies"
     where = f"deployment/{name_of(deployment)} -n {dig(deployment, 'metadata').get('namespace')}"
     return f"run `dask-hpa attach {where}{flags} --apply`"
 
 
 def faults(objects: NamespaceObjects, group: Json, apis: Mapping[Api, Standing]) -> Iterator[Problem]:
-    workers, again, settings = Workers.of(group), attach_again(group), _settings(group)
+    workers, again = Workers.of(group), attach_again(group)
+    settings = read_settings(sift(annotations_of(group)).usable)
     autoscalers = list(map(Autoscaler.of, objects.autoscalers(group)))
     if not objects.find("Service", str(workers.scheduler)):
         cause = f'its label names the Service "{workers.scheduler}", which does not exist'
@@ -51,6 +54,9 @@ def faults(objects: NamespaceObjects, group: Json, apis: Mapping[Api, Standing])
         if workers.replicas == 0 and not (settings.scale_to_zero or crosses_zero):
             cause = "it has 0 replicas, and an HPA never scales up from 0"
             yield Problem("CannotWake", cause, f"{attach_again(group, ' --min 0')}, or with --min 1")
+        if autoscaler.in_clear:
+            cause = f"ScaledObject {autoscaler.name} asks over plain HTTP, which the adapter does not answer"
+            yield Problem("PlainKeda", cause, f"have KEDA trust the adapter (docs/security.md), and {again}")
         if autoscaler.route in ("custom", "external"):
             api: Api = "custom" if autoscaler.route == "custom" else "external"
             yield from _hpa_faults(autoscaler, group, api, apis[api])
@@ -59,6 +65,7 @@ def faults(objects: NamespaceObjects, group: Json, apis: Mapping[Api, Standing])
 def warnings(objects: NamespaceObjects, group: Json, keeps_tolerance: bool) -> Iterator[Problem]:
     workers, again = Workers.of(group), attach_again(group)
     yield from doubts(objects, group, str(workers.scheduler))
+    yield from stopped_sidecars(objects, group, again)
     yield from replicas_reset(group)
     scripts = objects.find("ConfigMap", names.SCRIPTS_CONFIG_MAP)
     if scripts and mounts_scripts(workers.pod_spec) and scripts.get("data") != scripts_config_map()["data"]:
@@ -131,10 +138,3 @@ def _hpa_faults(hpa: Autoscaler, group: Json, api: Api, standing: Standing) -> I
     if metric.group != name_of(group):
         cause = f"HPA {hpa.name} reads the metric of {metric.group or 'whichever groups match its selector'}"
         yield Problem("WrongGroup", cause, again)
-
-
-def _settings(group: Json) -> Settings:
-    try:
-        return read_settings(annotations_of(group))
-    except InvalidSetting:  # Reported with the conflicts.
-        return Settings()

@@ -1,16 +1,18 @@
 """Doctor's checks of the adapter: its APIs and its rights."""
 
 import asyncio
+import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from dask_hpa.attach.objects import entry, labels_of
+from dask_hpa.attach.objects import entry, labels_of, name_of
 from dask_hpa.doctor.findings import Finding, Level
 from dask_hpa.kube.client import Kube, KubeError, path
 from dask_hpa.report.fetch import API_VERSIONS, Api, Standing, standing
-from dask_hpa.workload.fields import Json, dig
+from dask_hpa.workload.fields import Json, dig, items
 
 INSTALL = "install"
+_ONLY_NAMES = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 # Verb, API group and resource, in each namespace that has a group.
 _NEEDED = (
     *(
@@ -131,6 +133,27 @@ async def check_rights(kube: Kube, apis: dict[Api, ApiState], namespaces: Iterab
     return [Finding("fault", INSTALL, "MissingRights", cause, cure)]
 
 
+async def check_state(kube: Kube, apis: dict[Api, ApiState]) -> list[Finding]:
+    """The adapter's Role names the ConfigMaps in which it keeps what it has learnt. It can't create them."""
+    services = [dig(api.registration, "spec", "service") for api in apis.values() if api.registered_by_us]
+    if not services:
+        return []
+    home, name = str(services[0].get("namespace")), str(services[0].get("name"))
+    try:
+        role = await kube.find(path("rbac.authorization.k8s.io/v1", "roles", home, name)) or {}
+        listing = await kube.raw("GET", path("v1", "configmaps", home), accept=_ONLY_NAMES)
+    except KubeError as error:
+        if error.code != 403:
+            raise
+        return []
+    rules = [rule for rule in items(role.get("rules")) if "configmaps" in rule.get("resources", ())]
+    needed = {each for rule in rules for each in rule.get("resourceNames", ())}
+    if not (missing := needed - set(map(name_of, items(json.loads(listing).get("items"))))):
+        return []
+    cause = f"a restart loses what is learnt, as {home} lacks configmap/{', '.join(sorted(missing))}"
+    return [Finding("warning", INSTALL, "NoState", cause, "upgrade or sync the release, which creates them")]
+
+
 def _ours_but_down(state: ApiState) -> bool:
     return state.standing == "unavailable" and (state.registered_by_us or not state.registration)
 
@@ -141,7 +164,8 @@ def _unavailable(name: str, state: ApiState) -> Finding:
     level: Level = "fault" if _ours_but_down(state) else "warning"
     cure = (
         "check that the adapter's pods are Ready; if the control plane can't reach pod addresses, set the "
-        "chart's hostNetwork=true; if dask-hpa is gone, delete the APIService"
+        "chart's hostNetwork=true; on EKS Fargate, where 10250 is the kubelet's, set port=10251; "
+        "if dask-hpa is gone, delete the APIService"
         if level == "fault"
         else f"repair {state.owner}, or delete its APIService"
     )

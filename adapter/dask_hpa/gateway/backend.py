@@ -14,7 +14,7 @@ from dask_gateway_server.backends.kubernetes import KubeBackend
 from dask_gateway_server.backends.kubernetes.controller import KubeController
 from dask_gateway_server.models import Cluster, User
 from dask_gateway_server.utils import FrozenAttrDict
-from traitlets import Enum
+from traitlets import Bool, Enum
 
 from dask_hpa.attach.namespace import url
 from dask_hpa.attach.objects import Refusal
@@ -39,6 +39,7 @@ class Backend(KubeBackend):  # type: ignore[misc]
     metrics_api: "Enum[Api]" = Enum(
         ["custom", "external"], "custom", config=True, help="The API from which the HPAs read their metric."
     )
+    probe = Bool(True, config=True, help="Whether each new scheduler gets the probe.")
 
     async def setup(self, app: web.Application) -> None:
         self._stack = contextlib.AsyncExitStack()
@@ -67,6 +68,8 @@ class Backend(KubeBackend):  # type: ignore[misc]
     def make_cluster_object(self, username: str, options: Json, config: Any) -> Json:
         made: Json = super().make_cluster_object(username, options, config)
         cluster_config.take_over(made["spec"]["config"])
+        if self.probe:
+            cluster_config.preload_probe(made["spec"]["config"])
         return made
 
     async def get_cluster(self, cluster_name: str, wait: bool = False) -> Cluster | None:

@@ -3,6 +3,3 @@ gateway:
   image:  # Built from the Dockerfile in this folder. The controller and the users' images stay as they are.
     name: registry.example.com/dask-gateway-server-hpa
     tag: "2026.3.0"
-  extraConfig:
-    dask-hpa: |
-      c.DaskGateway.backend_class = "dask_hpa.gateway.Backend"

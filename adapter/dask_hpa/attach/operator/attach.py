@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from dask_hpa import names
 from dask_hpa.attach.draft import Options
 from dask_hpa.attach.live import draft_in_cluster
-from dask_hpa.attach.loose_ends import follow_attach
+from dask_hpa.attach.managers import refuse_managed
 from dask_hpa.attach.namespace import NamespaceObjects, read_namespace, url
 from dask_hpa.attach.objects import LAST_APPLIED, Refusal, annotations_of, name_of, pod_spec_of, reference
 from dask_hpa.attach.operator.objects import (
@@ -39,6 +39,7 @@ from dask_hpa.attach.plan import (
 )
 from dask_hpa.attach.restarts import add_restarts, asked_work
 from dask_hpa.attach.scripts import scripts_config_map, scripts_owned_by
+from dask_hpa.attach.shared_parts import follow_attach
 from dask_hpa.attach.views import GRACE
 from dask_hpa.kube.client import Kube, KubeError
 from dask_hpa.platforms import operator_workers as declared
@@ -70,7 +71,7 @@ async def plan_move(
     scheduler = scheduler_of(group)
     if options.scheduler not in (None, scheduler):
         raise Refusal(f"daskworkergroup/{name} belongs to service/{scheduler}; leave out --scheduler")
-    if not force and (options.probe or operators_workers(objects, name)):
+    if not force and (not options.leave_scheduler or operators_workers(objects, name)):
         objects = await steady_scheduler(kube, objects, scheduler)
     old, ours = operators_workers(objects, name), objects.find("Deployment", deployment_of(name))
 
@@ -119,6 +120,8 @@ async def plan_move(
     for deployment in old:
         move.delete(Phase.CLEAN_UP, deployment)
 
+    if not options.in_place:
+        refuse_managed(move)
     await rehearse(kube, move)
     await add_restarts(kube, move, objects, name_of(workers), scheduler)
     if pods := _running(objects, name):

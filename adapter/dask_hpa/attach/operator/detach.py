@@ -1,7 +1,6 @@
 """Hands a group's workers back to the operator."""
 
 from dask_hpa.attach.draft import plan_autoscaler_removal
-from dask_hpa.attach.loose_ends import follow_detach, plan_probe_removal
 from dask_hpa.attach.objects import name_of
 from dask_hpa.attach.operator.objects import (
     deployment_of,
@@ -14,6 +13,7 @@ from dask_hpa.attach.operator.objects import (
 from dask_hpa.attach.operator.waiting import read_group
 from dask_hpa.attach.plan import Phase, Plan, Restart, rehearse
 from dask_hpa.attach.restarts import add_restarts, asked_work
+from dask_hpa.attach.shared_parts import follow_detach, plan_probe_removal
 from dask_hpa.kube.client import Kube
 from dask_hpa.text import count
 

@@ -8,15 +8,17 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Protocol, get_args
 
-from dask_hpa.attach.draft import LONGEST_WINDOW, MOST_PODS, Options, limits_of
-from dask_hpa.attach.inline_probe import inline_probe
+from dask_hpa.attach.draft import LONGEST_WINDOW, MOST_PODS, Options, limits_of, note_no_probe
 from dask_hpa.attach.namespace import NamespaceObjects, read_namespace
 from dask_hpa.attach.objects import Refusal, name_of
 from dask_hpa.attach.operator.attach import carry_out_move, plan_move
-from dask_hpa.attach.operator.objects import CLUSTER, deployment_of
+from dask_hpa.attach.operator.objects import CLUSTER, deployment_of, scheduler_of
+from dask_hpa.attach.operator.running_probe import start_probe
 from dask_hpa.attach.operator.showing import read_scaling, scaling_after
 from dask_hpa.attach.pace import Prefer
+from dask_hpa.attach.plan import Plan
 from dask_hpa.attach.restarts import workers_in
+from dask_hpa.attach.scheduler import has_current_probe, preload_probe
 from dask_hpa.attach.wording import PYTHON
 from dask_hpa.kube.client import Kube, KubeError, connect
 from dask_hpa.model.cluster import Preference
@@ -46,7 +48,7 @@ class KubeCluster(Protocol):
 def prepare(spec: dict[str, Any]) -> dict[str, Any]:
     """Add the probe to a DaskCluster that is yet to be created. Changes `spec`, and returns it.
 
-    The probe lets dask-hpa count tasks that ask for resources. It travels inside the spec.
+    Unlike the probe that `adapt` starts, this one outlasts a restart of the scheduler.
     """
     pod_spec = dig(spec, "spec", "scheduler", "spec")
     if not pod_spec or spec.get("kind", CLUSTER) != CLUSTER:
@@ -54,7 +56,7 @@ def prepare(spec: dict[str, Any]) -> dict[str, Any]:
     # `make_cluster_spec` puts the very same variables into the scheduler and the workers.
     pod_spec = json.loads(json.dumps(pod_spec))
     try:
-        inline_probe(pod_spec)
+        preload_probe(pod_spec, inline=True)
     except Refusal as refusal:
         raise Refusal(f"the scheduler of DaskCluster {name_of(spec)}: {refusal}") from None
     spec["spec"]["scheduler"]["spec"] = pod_spec
@@ -69,6 +71,7 @@ def adapt(
     *,
     prefer: Prefer | None = None,
     scale_down_window: int | None = None,
+    probe: bool = True,
     force: bool = False,
     kubeconfig: str | None = None,
     context: str | None = None,
@@ -76,8 +79,10 @@ def adapt(
     """Autoscale one worker group with an HPA, in place of `cluster.adapt()`.
 
     Call it again to change the limits, which count pods; None keeps a limit. The first call replaces the
-    group's pods, and raises `Refusal` if they have work, unless `force` is true. The scheduler is never
-    restarted. The result shows each group's pods and the reason; with an asynchronous cluster, await it.
+    group's pods, and raises `Refusal` if they have work, unless `force` is true. Unless `probe` is false, the
+    probe is started in the scheduler, which is never restarted.
+
+    The result shows each group's pods and the reason; with an asynchronous cluster, await it.
     From then on, this object's `scale` and `adapt` go through dask-hpa too.
     """
     control = _control(cluster, "adapt", kubeconfig, context)
@@ -88,7 +93,7 @@ def adapt(
     options = Options(
         minimum=minimum, maximum=maximum, prefer=prefer, window=scale_down_window, force=force, wording=PYTHON
     )
-    return cluster.sync(partial(control.move, control.whole_name(group), options))
+    return cluster.sync(partial(control.move, control.whole_name(group), options, probe=probe))
 
 
 def explain(
@@ -169,7 +174,8 @@ class _Control:
             cure = "; docs/operator.md lists the rights that adapt needs" * (getattr(error, "code", 0) == 403)
             raise Refusal(printable(f"{error}{cure}", 2000)) from None
 
-    async def move(self, name: str, options: Options) -> Scaling:
+    async def move(self, name: str, options: Options, *, probe: bool = False) -> Scaling:
+        options = replace(options, leave_scheduler=True)
         async with self.connected() as (kube, namespace):
             ask = partial(_ask_scheduler, self.cluster)
             plan = await plan_move(kube, namespace, name, options, force=options.force, ask=ask)
@@ -178,11 +184,25 @@ class _Control:
             finally:
                 if plan.begun:  # Even half a move makes the operator's own scaling unsafe.
                     self._take_over()
+            if probe:
+                await self._start_probe(kube, plan, scheduler_of(plan.group))
             if options.minimum is not None or options.maximum is not None:
                 self.before_scale.pop(name, None)
             for note in plan.notes:
                 log.warning("dask-hpa: %s", printable(note, 2000))
             return await scaling_after(kube, namespace, self.cluster.name, name, options)
+
+    async def _start_probe(self, kube: Kube, plan: Plan, scheduler: str) -> None:
+        objects = await read_namespace(kube, str(plan.namespace))
+        pods = objects.running_behind(objects.find("Service", scheduler) or {})
+        try:
+            if len(pods) != 1:
+                raise OSError(f"service/{scheduler} selects {count(len(pods), 'running pod')}")
+            if not has_current_probe(pods[0]["spec"]):
+                await start_probe(self.cluster.scheduler_comm, pods[0]["metadata"]["uid"])
+        except OSError as error:
+            cure = "call `adapt` again, or create the cluster from `dask_hpa.prepare(spec)`"
+            note_no_probe(plan, f"it could not be started ({error})", cure)
 
     async def _limits(self, name: str) -> Limits | None:
         async with self.connected() as (kube, namespace):

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 
 from dask_hpa import clock, names
 from dask_hpa.attach.namespace import NamespaceObjects, read_namespace, url
-from dask_hpa.attach.objects import Refusal, entry, name_of, owner_of
+from dask_hpa.attach.objects import Refusal, entry, labels_of, name_of, owner_of
 from dask_hpa.attach.operator.objects import cluster_of, deployment_of, is_settled, scheduler_of
 from dask_hpa.kube.client import Kube, path
 from dask_hpa.platforms.operator import GROUP
@@ -49,6 +49,8 @@ async def read_group(
     assert group and cluster
     taken = objects.find("Deployment", deployment_of(name))
     if taken and owner_of(taken, GROUP) != name:
+        if names.WORKER_GROUP_LABEL in labels_of(taken):
+            raise Refusal(f"deployment/{name_of(taken)} comes from `dask-hpa attach -f`; change it there")
         raise Refusal(f"deployment/{name_of(taken)} is not of daskworkergroup/{name}; rename or delete it")
     return objects, cluster, group
 

@@ -1,0 +1,130 @@
+"""`attach -f` for the operator's objects: the workers' Deployment goes into the component.
+
+That Deployment is a copy of the declared workers. So the patch that sets their replicas to 0 first tests
+that they are still the same, and a build fails rather than run an old copy.
+"""
+
+from dataclasses import replace
+from pathlib import Path
+
+from dask_hpa.attach.component import plan_component
+from dask_hpa.attach.draft import Options
+from dask_hpa.attach.namespace import NamespaceObjects
+from dask_hpa.attach.objects import MANAGED_BY, Refusal, labels_of, name_of, pod_spec_of
+from dask_hpa.attach.operator.objects import CLUSTER, cluster_of, deployment_of, scheduler_of
+from dask_hpa.attach.plan import Phase, Plan
+from dask_hpa.platforms import operator_workers as declared
+from dask_hpa.platforms.operator import GROUP
+from dask_hpa.workload.containers import running
+from dask_hpa.workload.fields import Json, dig
+
+
+def holds_only_groups(manifests: list[Json], namespace: str | None) -> bool:
+    """The operator's workers are all that the files have, so nobody need say which kind is meant."""
+    deployments = [thing for thing in manifests if thing["kind"] == "Deployment"]
+    has_workers = any(running(pod_spec_of(deployment), "worker") for deployment in deployments)
+    return bool(_declared_groups(manifests, namespace)) and not has_workers
+
+
+def _declared_groups(manifests: list[Json], namespace: str | None) -> list[Json]:
+    """The DaskWorkerGroups, with the default one that the operator makes for each DaskCluster."""
+    defaults = [
+        {
+            "kind": CLUSTER,  # Where its workers are declared.
+            "metadata": cluster["metadata"] | {"name": f"{name_of(cluster)}-default"},
+            "spec": {"cluster": name_of(cluster), "worker": dig(cluster, "spec", "worker")},
+        }
+        for cluster in _every(manifests, CLUSTER, namespace)
+    ]
+    return defaults + _every(manifests, GROUP, namespace)
+
+
+def plan_group_component(
+    manifests: list[Json],
+    source: str,
+    namespace: str | None,
+    name: str | None,
+    options: Options,
+    folder: Path,
+) -> tuple[str, Plan, dict[str, list[Json]]]:
+    """The Deployment's name, the objects to add, and the JSON patches of the operator's by file name."""
+    group = _target(_declared_groups(manifests, namespace), name, source)
+    namespace = dig(group, "metadata").get("namespace") or namespace
+    if not namespace:
+        raise Refusal(f"the scheduler's address holds the namespace, and {source} names none; pass -n")
+    if options.scheduler not in (None, scheduler_of(group)):
+        raise Refusal(f"daskworkergroup/{name_of(group)} names its own scheduler; leave out --scheduler")
+    clusters = NamespaceObjects(namespace, _every(manifests, CLUSTER, namespace), source)
+    cluster, scheduler = clusters.require(CLUSTER, cluster_of(group)), scheduler_of(group)
+    group = group | {"metadata": group["metadata"] | {"namespace": namespace}}
+    workers = _deployment(
+        deployment_of(name_of(group)),
+        declared.selector_of(cluster, group),
+        declared.pod_template(cluster, group),
+    )
+    workers["metadata"] |= {"namespace": namespace, "annotations": declared.declared_settings(group)}
+
+    others = [thing for thing in manifests if thing["kind"] != GROUP]
+    stand_ins = [workers, *_scheduler_objects(cluster, scheduler)]
+    options = replace(options, scheduler=scheduler)
+    _, plan = plan_component([*others, *stand_ins], source, namespace, name_of(workers), options, folder)
+    for change in plan.of(Phase.WORKERS):
+        change.before = None
+
+    owner = cluster if group["kind"] == CLUSTER else group
+    patches: dict[str, list[Json]] = {
+        f"workers-{owner['kind'].lower()}-{name_of(owner)}.yaml": [
+            {"op": "test", "path": "/spec/worker/spec", "value": dig(owner, "spec", "worker", "spec")},
+            {"op": "add", "path": "/spec/worker/replicas", "value": 0},
+        ]
+    }
+    for change in plan.of(Phase.SCHEDULER):
+        plan.changes.remove(change)
+        patches[f"probe-{CLUSTER.lower()}-{name_of(cluster)}.yaml"] = [
+            {"op": operation, "path": "/spec/scheduler/spec", "value": pod_spec_of(side or {})}
+            for operation, side in (("test", change.before), ("replace", change.after))
+        ]
+    plan.notes.append(
+        f"if DaskCluster {name_of(cluster)} exists already, create it anew when it is idle: the operator "
+        "would not give its scheduler the probe, and would retire workers of any group to reach 0"
+    )
+    return name_of(workers), plan, patches
+
+
+def _every(manifests: list[Json], kind: str, namespace: str | None) -> list[Json]:
+    return [
+        thing
+        for thing in manifests
+        if thing["kind"] == kind
+        and str(thing.get("apiVersion")).startswith("kubernetes.dask.org/")
+        and dig(thing, "metadata")
+        and (not namespace or thing["metadata"].get("namespace") in (None, namespace))
+    ]
+
+
+def _target(groups: list[Json], name: str | None, source: str) -> Json:
+    found = [group for group in groups if name in (None, name_of(group))]
+    if len(found) != 1:
+        listed = ", ".join(map(name_of, groups)) or "none"
+        raise Refusal(f"name one of the groups in {source} as daskworkergroup/NAME; it has {listed}")
+    return found[0]
+
+
+def _deployment(name: str, selector: Json, template: Json) -> Json:
+    return {
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"name": name, "labels": labels_of(template) | MANAGED_BY},
+        "spec": {"selector": {"matchLabels": selector}, "template": template},
+    }
+
+
+def _scheduler_objects(cluster: Json, name: str) -> list[Json]:
+    """Stand-ins for the Deployment and the Service that the operator will make."""
+    scheduler = dig(cluster, "spec", "scheduler")
+    labels = {declared.CLUSTER_LABEL: name_of(cluster), "dask.org/component": "scheduler"}
+    service = dig(scheduler, "service") | {"selector": labels}
+    return [
+        _deployment(name, labels, {"metadata": {"labels": labels}, "spec": scheduler.get("spec")}),
+        {"apiVersion": "v1", "kind": "Service", "metadata": {"name": name}, "spec": service},
+    ]
