@@ -178,9 +178,9 @@ class Sandbox:
         token = self.rest.call("POST", url, {"spec": {"expirationSeconds": 30 * 86400}})["status"]["token"]
         return self.control_plane.write_kubeconfig(file or self._new_kubeconfig(), token, namespace)
 
-    def user_kubeconfig(self, name: str, groups: Sequence[str] = (), namespace: str = "default") -> Path:
+    def user_kubeconfig(self, name: str, namespace: str = "default") -> Path:
         """A user who has no rights until a binding names them."""
-        return self.control_plane.write_user_kubeconfig(self._new_kubeconfig(), name, groups, namespace)
+        return self.control_plane.write_user_kubeconfig(self._new_kubeconfig(), name, namespace)
 
     def _new_kubeconfig(self) -> Path:
         return self.folder / f"kubeconfig-{uuid.uuid4().hex[:8]}"

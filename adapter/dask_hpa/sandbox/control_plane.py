@@ -40,8 +40,8 @@ class ControlPlane:
         self.authority = pki.Authority(self._pki, "ca")
         self.front_proxy_authority = pki.Authority(self._pki, "front-proxy-ca")
         self.front_proxy_client = self.front_proxy_authority.issue(FRONT_PROXY_NAME)
-        self.serving_files = self.authority.issue("kube-apiserver", [addresses.node])
-        pki.write_key(self._pki / "accounts.key")
+        self.serving_files = self.authority.issue("kube-apiserver", addresses.node)
+        self._accounts_key = self.authority.issue("service-accounts")[1]
         self.token = secrets.token_hex(16)
         (self._pki / "tokens.csv").write_text(f"{self.token},admin,admin,system:masters\n")
         self.kubeconfig = self.write_kubeconfig(folder / "kubeconfig", self.token)
@@ -68,7 +68,7 @@ class ControlPlane:
             *client,
             f"--controllers={_CONTROLLERS}",
             f"--root-ca-file={self.authority.certificate}",
-            f"--service-account-private-key-file={self._pki / 'accounts.key'}",
+            f"--service-account-private-key-file={self._accounts_key}",
             "--use-service-account-credentials",
             f"--horizontal-pod-autoscaler-sync-period={hpa_period:g}s",
             "--kube-api-qps=200",
@@ -93,8 +93,8 @@ class ControlPlane:
             f"--token-auth-file={self._pki / 'tokens.csv'}",
             "--authorization-mode=RBAC",
             "--disable-admission-plugins=TaintNodesByCondition",
-            f"--service-account-key-file={self._pki / 'accounts.key'}",
-            f"--service-account-signing-key-file={self._pki / 'accounts.key'}",
+            f"--service-account-key-file={self._accounts_key}",
+            f"--service-account-signing-key-file={self._accounts_key}",
             "--service-account-issuer=https://kubernetes.default.svc",
             f"--requestheader-client-ca-file={self.front_proxy_authority.certificate}",
             f"--requestheader-allowed-names={FRONT_PROXY_NAME}",
@@ -139,8 +139,8 @@ class ControlPlane:
         draft.write_text(json.dumps(config, indent=2))
         return draft.replace(file)  # A running client may read it at any moment.
 
-    def write_user_kubeconfig(self, file: Path, name: str, groups: Sequence[str], namespace: str) -> Path:
-        certificate, key = self.authority.issue(name, groups=groups)
+    def write_user_kubeconfig(self, file: Path, name: str, namespace: str) -> Path:
+        certificate, key = self.authority.issue(name)
         user = {
             "client-certificate-data": base64.b64encode(certificate.read_bytes()).decode(),
             "client-key-data": base64.b64encode(key.read_bytes()).decode(),
