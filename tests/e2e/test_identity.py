@@ -1,6 +1,7 @@
 """Whom the API server takes the client for, at first and after the credentials are read again."""
 
 import base64
+import contextlib
 import json
 from urllib.parse import urlsplit
 
@@ -153,3 +154,22 @@ async def test_a_plugin_beside_the_kubeconfig_is_told_its_version_and_issues_a_c
     user["exec"]["command"] = "./plugin"
     async with connect(write(a=user)) as kube:
         assert await name(kube) == "someone"
+
+
+@pytest.mark.parametrize(
+    ("change", "works"),
+    [
+        ({"tls-server-name": "another.invalid"}, False),
+        ({"certificate-authority-data": None}, False),
+        ({"certificate-authority-data": None, "insecure-skip-tls-verify": True}, True),
+    ],
+)
+async def test_the_server_is_verified_as_the_kubeconfig_says(sandbox, tmp_path, change, works):
+    config = json.loads(sandbox.kubeconfig.read_text())
+    config["clusters"][0]["cluster"] |= change
+    (tmp_path / "config").write_text(json.dumps(config))
+    async with connect(str(tmp_path / "config")) as kube:
+        with (
+            contextlib.nullcontext() if works else pytest.raises(KubeError, match="CERTIFICATE_VERIFY_FAILED")
+        ):
+            assert await name(kube) == "admin"

@@ -58,7 +58,7 @@ def write(tmp_path):
 
 async def chosen(file=None, context=None):
     async with connect(file, context) as kube:
-        return kube._api.auth.server, kube.namespace
+        return str(kube._session.base_url), kube.namespace
 
 
 async def refusal(file=None, context=None):

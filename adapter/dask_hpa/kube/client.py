@@ -1,7 +1,6 @@
 """Raw calls to the Kubernetes API, each with a timeout.
 
-kr8s supplies the connection. Its objects, discovery and retries stay unused: they
-are slow, depend on every aggregated API being up, and close running watches on any 403.
+Client libraries' objects, discovery and retries are slow, and depend on every aggregated API being up.
 """
 
 import asyncio
@@ -12,11 +11,9 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Any
 
 import httpx
-import kr8s
-import kr8s.asyncio
 import msgspec
 
-from dask_hpa.kube.credentials import Credentials, load, open_api
+from dask_hpa.kube.credentials import Credentials, load, open_session
 from dask_hpa.kube.kubeconfig import CredentialsError
 
 Json = dict[str, Any]
@@ -44,8 +41,8 @@ def path(api_version: str, plural: str, namespace: str | None = None, name: str 
 
 
 class Kube:
-    def __init__(self, api: kr8s.asyncio.Api, credentials: Credentials) -> None:
-        self._api = api
+    def __init__(self, session: httpx.AsyncClient, credentials: Credentials) -> None:
+        self._session = session
         self._credentials = credentials
         self._authenticated_at = time.monotonic()
         self._refused = False
@@ -101,21 +98,17 @@ class Kube:
         silence: float | None = None,
     ) -> AsyncIterator[httpx.Response]:
         """`timeout` bounds the whole exchange, and `silence` each wait within it."""
-        _, base, rest = path.split("/", 2) if path.count("/") > 1 else ("", "", path[1:])
+        server_name = self._credentials.cluster.tls_server_name
         if self._credentials.may_prompt:  # Typing a password is no part of the call's time.
             await self._renew()
         started, answered = time.monotonic(), False
         try:
             async with (
                 asyncio.timeout(timeout),
-                self._api.call_api(
+                self._session.stream(
                     method,
-                    version="",
-                    base=f"/{base}" if base else "/.",
-                    url=rest,
-                    raise_for_status=False,
-                    stream=True,
-                    follow_redirects=False,
+                    path,
+                    extensions={"sni_hostname": server_name} if server_name else None,
                     params=params,
                     content=None if body is None else msgspec.json.encode(body),
                     headers=await self._headers(method, accept),
@@ -127,7 +120,7 @@ class Kube:
                 if not reply.is_success:
                     raise await self._refusal(reply)
                 yield reply
-        except (httpx.HTTPError, kr8s.APITimeoutError, TimeoutError, ssl.SSLError) as error:
+        except (httpx.HTTPError, TimeoutError, ssl.SSLError) as error:
             if not answered:
                 self.observe(method, 0, time.monotonic() - started)
             cause = str(error) or type(error).__name__
@@ -163,10 +156,10 @@ class Kube:
 @contextlib.asynccontextmanager
 async def connect(kubeconfig: str | None = None, context: str | None = None) -> AsyncIterator[Kube]:
     """Read the credentials as kubectl does, or the pod's service account. Nothing is sent yet."""
-    async with contextlib.AsyncExitStack() as stack:
-        try:
-            credentials = await load(kubeconfig, context)
-            api = await stack.enter_async_context(open_api(credentials))
-        except CredentialsError as error:
-            raise KubeError(f"can't read Kubernetes credentials: {error}") from error
-        yield Kube(api, credentials)
+    try:
+        credentials = await load(kubeconfig, context)
+        session = open_session(credentials)
+    except CredentialsError as error:
+        raise KubeError(f"can't read Kubernetes credentials: {error}") from error
+    async with session:
+        yield Kube(session, credentials)

@@ -1,18 +1,20 @@
 """Which cluster to call, in which namespace and as whom: a kubeconfig's context, or the pod's account.
 
-kr8s's own reading differs from kubectl's on each of the three, so it is handed only the TLS settings.
+kr8s, pykube and both official clients ignore a kubeconfig's `as`, and so would act with more rights than
+kubectl has. That, and the other rules of kubectl that the tests hold, is why we read it ourselves.
 """
 
+import base64
 import contextlib
 import os
 import re
-from collections.abc import AsyncIterator
+import ssl
+import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import quote
 
 import httpx
-import kr8s.asyncio
 import msgspec
 
 from dask_hpa.kube import kubeconfig, plugin
@@ -83,46 +85,46 @@ async def load(file: str | None, context: str | None) -> Credentials:
     return Credentials(files, name, namespace, cluster, *await _log_in(user, cluster, name))
 
 
-@contextlib.asynccontextmanager
-async def open_api(credentials: Credentials) -> AsyncIterator[kr8s.asyncio.Api]:
-    """The session holds no token, since each call brings the newest."""
-    server, user = msgspec.to_builtins(credentials.cluster), msgspec.to_builtins(credentials.user)
-    client = {key: value for key, value in user.items() if key.startswith("client-") and value}
-    inline = []
-    for section, key, attribute in (
-        (server, "certificate-authority", "server_ca_file"),
-        (client, "client-certificate", "client_cert_file"),
-        (client, "client-key", "client_key_file"),
-    ):
-        if f"{key}-data" in section:
-            section.pop(key, None)
-            inline.append(attribute)
-        elif key in section:
-            _read(section[key], key, credentials.context)  # kr8s would not say which file is missing.
-    config = {
-        "current-context": "only",
-        "contexts": [{"name": "only", "context": {"cluster": "only", "user": "only"}}],
-        "clusters": [{"name": "only", "cluster": server}],
-        "users": [{"name": "only", "user": client}],
-    }
-    # The factory would share one client across callers and call /version with no timeout.
-    api = kr8s.asyncio.Api(kubeconfig=config, serviceaccount="", bypass_factory=True)
+def open_session(credentials: Credentials) -> httpx.AsyncClient:
+    """It holds no token, since each call brings the newest."""
+    cluster = credentials.cluster
     try:
-        try:
-            await api.auth
-            await api._create_session()
-        except (OSError, ValueError, ImportError, httpx.InvalidURL) as error:
-            raise CredentialsError(
-                f"{_subject(credentials.context)}: {error}; check its server, proxy, certificates and key"
-            ) from error
-        yield api
-    finally:
-        # kr8s writes inline keys to temporary files and leaves them.
-        for attribute in inline:
-            if copy := getattr(api.auth, attribute):
-                Path(copy).unlink(missing_ok=True)
-        if api._session:
-            await api._session.aclose()
+        return httpx.AsyncClient(
+            base_url=cluster.server,
+            proxy=cluster.proxy_url or None,
+            verify=_tls(cluster, credentials.user, credentials.context),
+            # Kubernetes names an unnamed field manager after this, and `dask-hpa` alone means `attach`.
+            headers={"User-Agent": "dask-hpa-client"},
+        )
+    except (OSError, ValueError, ImportError, httpx.InvalidURL) as error:
+        raise CredentialsError(
+            f"{_subject(credentials.context)}: {error}; check its server, proxy, certificates and key"
+        ) from error
+
+
+def _tls(cluster: Cluster, user: User, context: str) -> ssl.SSLContext:
+    def pem(what: str, file: str, data: str) -> str:
+        if data:  # A plugin gives PEM, and a kubeconfig its Base64.
+            return data if "-----" in data else base64.b64decode(data).decode()
+        return _read(file, what, context) if file else ""
+
+    authority = pem(
+        "certificate-authority", cluster.certificate_authority, cluster.certificate_authority_data
+    )
+    certificate = pem("client-certificate", user.client_certificate, user.client_certificate_data)
+    key = pem("client-key", user.client_key, user.client_key_data)
+    if authority:
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # Python's stricter default refuses many clusters' CAs.
+        tls.load_verify_locations(cadata=authority.encode("ascii", "ignore").decode())
+    else:
+        tls = httpx.create_ssl_context()
+    if cluster.insecure_skip_tls_verify:
+        tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+    if certificate and key:
+        with tempfile.TemporaryDirectory() as private:  # `ssl` loads keys from files only.
+            (pair := Path(private, "client.pem")).write_text(f"{certificate}\n{key}", "utf-8")
+            tls.load_cert_chain(pair)
+    return tls
 
 
 def _subject(context: str) -> str:
