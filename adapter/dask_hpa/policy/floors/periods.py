@@ -1,17 +1,14 @@
 """When a schedule's period next runs."""
 
 import math
-from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
+from itertools import chain, islice
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim
 from msgspec import Struct
 
 from dask_hpa.model.cluster import Period
-
-# cronsim works in wall time, so within a repeated hour it can be wrong about the order.
-CLOCK_CHANGE = 7200.0
 
 
 class Span(Struct, frozen=True):
@@ -21,26 +18,18 @@ class Span(Struct, frozen=True):
 
 
 def span_of(period: Period, now: float) -> Span:
-    """The one that is running, or else the next. It lasts from a start to the first end after that."""
+    """The one that is running, or else the next. It lasts from a start to the first end after that.
+
+    Starts and ends are paired as a wall clock shows them, or those in the hour that spring skips would fall
+    together. Such a time comes an hour late, and one that autumn repeats counts the first time.
+    """
     zone = ZoneInfo(period.timezone)
-    before = next(_times(period.start, zone, now - CLOCK_CHANGE, reverse=True), now - CLOCK_CHANGE)
-    last, coming = None, math.inf
-    for start in _times(period.start, zone, before - CLOCK_CHANGE):
-        if start > now:
-            coming = start
+    wall = datetime.fromtimestamp(int(now), zone).replace(tzinfo=None)
+    last = islice(CronSim(period.start, wall + timedelta(seconds=1), reverse=True), 1)
+    for start in chain(last, CronSim(period.start, wall)):
+        if (end := next(CronSim(period.end, start), None)) is None:
             break
-        last = start
-    if last is not None and (end := _end(period, zone, last)) > now:
-        return Span(last, end)
-    if coming < math.inf and (end := _end(period, zone, coming)) < math.inf:
-        return Span(coming, end)
+        starts, ends = (at.replace(tzinfo=zone, fold=0).timestamp() for at in (start, end))
+        if ends > now:
+            return Span(starts, ends)
     return Span(math.inf, math.inf)
-
-
-def _end(period: Period, zone: ZoneInfo, start: float) -> float:
-    """A start and an end in the hour that spring skips fall together, and must not leave it on for a day."""
-    return next((end for end in _times(period.end, zone, start - CLOCK_CHANGE) if end >= start), math.inf)
-
-
-def _times(cron: str, zone: ZoneInfo, since: float, reverse: bool = False) -> Iterator[float]:
-    return (at.timestamp() for at in CronSim(cron, datetime.fromtimestamp(int(since), zone), reverse))
