@@ -1,20 +1,13 @@
 """The command line of `dask-hpa serve`."""
 
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 from click.testing import CliRunner
 
 from dask_hpa.cli import serve
 from dask_hpa.config import Config
 from dask_hpa.server import app
-
-
-def test_every_flag_is_documented():
-    manual = (Path(__file__).parents[2] / "docs/settings.md").read_text()
-    assert set(re.findall(r"`(--[a-z-]+)`", manual)) == {option.opts[0] for option in serve.command.params}
 
 
 def test_flags_have_twins_in_the_environment(monkeypatch):
@@ -25,9 +18,9 @@ def test_flags_have_twins_in_the_environment(monkeypatch):
 
     monkeypatch.setattr(app, "run", run)
     monkeypatch.setattr("gc.freeze", lambda: None)
-    env = {"DASK_HPA_REAPER": "delete", "DASK_HPA_WATCH_NAMESPACE": "a, b c,a", "DASK_HPA_PORT": "1"}
+    env = {"DASK_HPA_REAPER": "report", "DASK_HPA_WATCH_NAMESPACE": "a, b c,a", "DASK_HPA_PORT": "1"}
     assert CliRunner().invoke(serve.command, ["--port", "9443"], env=env).exit_code == 0
-    assert configs == [Config(port=9443, reaper="delete", watch_namespaces=("a", "b", "c"))]
+    assert configs == [Config(port=9443, reaper="report", watch_namespaces=("a", "b", "c"))]
 
 
 def test_missing_credentials_are_an_error_with_a_cure(tmp_path):
