@@ -16,6 +16,7 @@ class Config:
     public_metrics: bool = False  # The plain port serves /metrics too.
     tls_dir: Path | None = None  # Holds tls.crt and tls.key; without it the adapter keeps its own CA.
     json_token_file: Path | None = None  # Turns on the JSON route for KEDA.
+    via_prometheus: bool = False  # HPAs may get their numbers from /metrics, and so late.
     watch_namespaces: tuple[str, ...] = ()  # Every namespace.
     hpa_period: float = 15.0
     reaper: Literal["report", "delete"] = "delete"

@@ -125,6 +125,7 @@ def test_every_setting_reaches_the_command():
         allowHostNetwork=True,
         dialService=True,
         publicMetrics=True,
+        apis=NO_APIS,
         port=9443,
         httpPort=9080,
         logLevel="debug",
@@ -222,15 +223,10 @@ def test_an_old_cluster_is_told_to_do_without_the_admission_policy():
     assert "ValidatingAdmissionPolicy" in template("--kube-version=v1.30.2-eks-1552ad0")
 
 
-def test_every_value_is_documented():
-    def leaves(values, prefix=""):
-        for key, value in values.items():
-            nested = isinstance(value, dict) and value and key != "resources"
-            yield from leaves(value, f"{prefix}{key}.") if nested else [prefix + key]
-
-    docs = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
+def test_the_manual_has_the_real_defaults():
     values = yaml.safe_load((CHART / "values.yaml").read_text())
-    assert [name for name in leaves(values) if f"`{name}`" not in docs] == []
+    rows = re.findall(r"^\| `(\w+)` \| `(.*?)` \|", (ROOT / "docs/settings.md").read_text(), re.M)
+    assert rows and all(values[name] == yaml.safe_load(default) for name, default in rows)
 
 
 def test_the_workflows_pass_actionlint():

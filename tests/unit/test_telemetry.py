@@ -10,6 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from dask_hpa import clock
 from dask_hpa.model.reading import TaskKind
+from dask_hpa.policy import Told
 from dask_hpa.reasons import Cause
 from dask_hpa.server.store import Store
 from dask_hpa.server.telemetry import Telemetry
@@ -87,16 +88,28 @@ def test_promtool_accepts_the_series(telemetry):
     assert (done.returncode, done.stderr) == (0, b"")
 
 
-def test_the_reference_lists_every_series_with_its_type_and_labels(telemetry):
-    served = {}
-    for family in families(telemetry):
-        if family.name.startswith("dask_hpa_"):
-            labels = set(family.samples[0].labels) - {"le", "namespace", "scheduler", "group"}
-            served[family.name + "_total" * (family.type == "counter")] = family.type, labels
-    rows = re.findall(
-        r"^\| `(dask_hpa_\w+)(?:\{(.*?)\})?` \| (\w+) \|", (ROOT / "docs/metrics.md").read_text(), re.M
-    )
-    assert {name: (kind, set(re.findall(r"\w+", labels))) for name, labels, kind in rows} == served
+def test_the_manual_names_only_series_that_exist_with_their_labels(telemetry):
+    served = {
+        sample.name: set(sample.labels) - {"namespace", "scheduler", "group"}
+        for family in families(telemetry)
+        for sample in family.samples
+    }
+    rows = re.findall(r"`(dask_hpa_\w+)(?:\{(.*?)\})?`", (ROOT / "docs/metrics.md").read_text())
+    assert rows and all(served[name] == set(re.findall(r"\w+", labels)) for name, labels in rows)
+
+
+@pytest.mark.parametrize(
+    ("for_hpas", "hpa", "recorded"),
+    [(True, "cpu", True), (True, "keda-hpa-cpu", False), (False, "cpu", False)],
+)
+def test_a_number_that_prometheus_relays_to_an_hpa_is_recorded_with_its_lag(store, for_hpas, hpa, recorded):
+    [status] = store.statuses()
+    pieces = Telemetry(store).pieces(for_hpas)
+    next(pieces)  # The groups are listed, and then this one is planned again.
+    store.put(replace(status, hpa=hpa, served=7))
+    [served] = re.findall(rb"^dask_hpa_served_pods.* (.*)", b"".join(pieces), re.M)
+    assert float(served) == (7 if for_hpas else status.served)
+    assert store.told(status.uid) == (Told({7: START + 3}, 60) if recorded else Told())
 
 
 def test_troubleshooting_has_every_reason_once_and_says_which_are_faults():

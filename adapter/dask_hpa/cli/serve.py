@@ -41,6 +41,7 @@ def setting(flag: str, text: str, **details: Any) -> Callable[[F], F]:
     "Serve the JSON route for KEDA to holders of this token.",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
 )
+@setting("--via-prometheus", "HPAs get their numbers from /metrics, by prometheus-adapter.", is_flag=True)
 @setting("--watch-namespace", "Watch only this namespace; may be repeated.", multiple=True, default=())
 @setting("--hpa-period", "The controller manager's HPA sync period, in seconds.", type=SECONDS)
 @setting(

@@ -18,6 +18,7 @@ from dask_hpa.model.status import Losses, Status, Use
 from dask_hpa.server.store import Store
 
 GROUPS_PER_PIECE = 200
+RELAY_LAG = 60.0  # Seconds for a scrape, prometheus-adapter and the HPA's pass.
 BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10)
 
 _Read = Callable[[Status, float], float | None]
@@ -93,7 +94,15 @@ class _Groups:
         self.store = store
         self.totals: dict[str, dict[str, float]] = {}
 
-    def pieces(self) -> Iterator[str]:
+    def _hand_out(self, listed: Status, _: float) -> float | None:
+        """An HPA will act on this number. The group may have been planned again since it was listed."""
+        status, now = self.store.get(listed.namespace, listed.name), clock.now()
+        if status is None or status.served is None or now > status.expires:
+            return None
+        asked_directly = status.hpa.startswith("keda-hpa-")
+        return status.served if asked_directly else self.store.hand_out(status, now, RELAY_LAG)
+
+    def pieces(self, for_hpas: bool) -> Iterator[str]:
         now, statuses = clock.now(), list(self.store.statuses())
         totals = dict(self.totals)  # A group that goes meanwhile must not show its counters at zero.
         slices: list[list[tuple[Status, str]]] = []
@@ -102,6 +111,8 @@ class _Groups:
             yield ""
         for name, (text, read) in GROUP_GAUGES.items():
             yield _heading(name, "gauge", text)
+            if for_hpas and name == "served_pods":
+                read = self._hand_out
             for groups in slices:
                 yield "".join(
                     f"dask_hpa_{name}{{{labels}}} {float(value)}\n"
@@ -185,9 +196,9 @@ class Telemetry:
     def render(self) -> bytes:
         return b"".join(self.pieces())
 
-    def pieces(self) -> Iterator[bytes]:
+    def pieces(self, for_hpas: bool = False) -> Iterator[bytes]:
         """The exposition, in parts that each take under a millisecond to make."""
-        yield from (piece.encode() for piece in self._groups.pieces())
+        yield from (piece.encode() for piece in self._groups.pieces(for_hpas))
         yield generate_latest(self._registry)
 
     def request(self, api: str, code: int, seconds: float) -> None:

@@ -13,14 +13,14 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
 class Exposition:
-    def __init__(self, telemetry: Telemetry) -> None:
-        self._telemetry = telemetry
+    def __init__(self, telemetry: Telemetry, for_hpas: bool) -> None:
+        self._telemetry, self._for_hpas = telemetry, for_hpas
         self._rendering: asyncio.Task[list[bytes]] | None = None
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         # Scrapes that overlap share one rendering.
         if self._rendering is None or self._rendering.done():
-            self._rendering = asyncio.create_task(_made(self._telemetry.pieces()))
+            self._rendering = asyncio.create_task(_made(self._telemetry.pieces(self._for_hpas)))
         return await _send(request, await asyncio.shield(self._rendering))
 
 

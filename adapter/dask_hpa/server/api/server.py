@@ -114,7 +114,7 @@ class _Handlers:
         self._config, self._aggregated, self._telemetry = config, aggregated, telemetry
         self._keda, self._scrapers = keda.Keda(answers, config.json_token_file), Scrapers(kube)
         self._alive, self._unready = alive, unready
-        self._exposition = Exposition(telemetry)
+        self._exposition = Exposition(telemetry, config.via_prometheus)
 
     async def secure(self, request: web.BaseRequest) -> web.StreamResponse:
         started = time.perf_counter()

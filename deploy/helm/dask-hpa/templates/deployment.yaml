@@ -60,6 +60,9 @@ spec:
             {{- if .Values.keda.tokenSecret }}
             - --json-token-file=/etc/dask-hpa/keda/token
             {{- end }}
+            {{- if not (or .Values.apis.custom .Values.apis.external) }}
+            - --via-prometheus
+            {{- end }}
             {{- if .Values.publicMetrics }}
             - --public-metrics
             {{- end }}
