@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from dask_hpa.reasons import Cause
+
 ROOT = Path(__file__).parents[2]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("deploy/**/*.md")])
 
@@ -20,8 +22,7 @@ def test_every_link_leads_somewhere(page):
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
 
 
-def test_sizing_names_every_floor_and_only_files_that_exist():
-    policy, page = ROOT / "adapter/dask_hpa/policy", (ROOT / "docs/sizing.md").read_text()
-    assert [name for name in re.findall(r"`([\w/]+\.py)`", page) if not (policy / name).exists()] == []
-    floors = [file.stem for file in policy.glob("floors/*.py") if "Floor(" in file.read_text()]
-    assert floors and [name for name in floors if f"`{name}`" not in page] == []
+def test_troubleshooting_has_a_row_for_every_cause_and_for_no_other():
+    reasons = (ROOT / "docs/troubleshooting.md").read_text().partition("## Reasons")[2]
+    first_cells = " ".join(re.findall(r"^\| (`.*?) \|", reasons, re.M))
+    assert set(re.findall(r"`(\w+)`", first_cells)) == set(Cause)

@@ -11,7 +11,7 @@ from rich.cells import cell_len
 
 from dask_hpa.cli.explanation import explanation
 from dask_hpa.model.cluster import Problem
-from dask_hpa.model.reading import TaskKind
+from dask_hpa.model.reading import Shrinks, TaskKind
 from dask_hpa.model.status import Counts, Floor, Status
 from dask_hpa.reasons import Cause, Reason
 from dask_hpa.report.answer import answer
@@ -26,6 +26,7 @@ from tests.unit.world import (
     pending,
     pod,
     reading,
+    settle,
     with_hpa,
     worker,
     workers,
@@ -76,9 +77,12 @@ def dropped(pods=2, waiting=1, tasks=1, **fields):
     return decision, world.now
 
 
-def unmarked():
+def shrinking(shrinks=None):
+    """The window is over, and no mark has been written."""
     world, cpu = World(), group(pods=3)
-    return world.see(cpu, reading([TaskKind()], [worker(cpu, 0, actors=1), *workers(cpu, 1)])), world.now
+    seen = reading([TaskKind()], [worker(cpu, 0, actors=1), *workers(cpu, 1)], shrinks=shrinks)
+    world.see(cpu, seen)
+    return world.see(cpu, seen, after=80), world.now
 
 
 HOMELESS = [TaskKind(GPU, unstarted=2)]
@@ -101,13 +105,21 @@ STATES = {
         (None, holding(group(pods=1), keys=1, bytes=9)),
     "2 pods because that is its minimum; its tasks need 1":
         ("AtMinimum", said(with_hpa(group(pods=2, low=0), minimum=2), 1)),
-    "3 pods; it needs none, but the scale-down window has 59 s to run":
+    "3 pods; it needs none, but the scale-down window has 60 s to run":
         ("WaitingOutWindow", said(group(pods=3))),
     "2 pods; it needs none, but the scale-down window has 59 s to run":
         ("WaitingOutWindow", said(with_hpa(group(pods=2, low=0), minimum=2))),
     "3 pods; it needs none, and has yet to be scaled down":
-        ("WaitingOutWindow", said(group(pods=3), after=70)),
-    "3 pods; it needs 1, but the pods to remove are not yet marked": ("MarkingVictims", unmarked()),
+        ("WaitingOutWindow", (settle(group(pods=3), reading([], workers(group(pods=3)))), START + 100)),
+    "3 pods; it needs 1, but the pods to remove are not yet marked": ("MarkingVictims", shrinking()),
+    "3 pods; it needs 1, but the pods to remove are being emptied":
+        ("EmptyingPods", shrinking(Shrinks({"uid-cpu-p1": "emptying"}))),
+    "3 pods; it needs 1, but a client is restarting workers":
+        ("WorkersRestarting", shrinking(Shrinks(restarting=True))),
+    "3 pods; it needs 1, but the probe can't tell which pods may go":
+        ("ProbeIncomplete", shrinking(Shrinks(missing=("holds",)))),
+    "2 pods because a result that must stay where it is holds each one":
+        ("HeldByResult", holding(group(pods=2), keys=1, hold="uncopyable")),
     "2 pods because an actor holds each one": ("HeldByActor", holding(group(pods=2), actors=1, keys=1)),
     "2 pods because a shuffle holds each one": ("HeldByShuffle", holding(group(pods=2), shuffle=True)),
     "2 pods to hold 4 GiB of results": ("HeldByData", holding(group(pods=2), keys=1, bytes=2 * GIB)),
@@ -213,14 +225,23 @@ def test_the_evidence_has_the_arithmetic_the_window_the_removal_order_and_the_ch
         "Of the tasks that ask for no resources, 2 are running and 5 are waiting. To aim at finishing "
         "in 5 s, 3 should run at once. A pod runs 2 at once, so that takes 1.5 pods."
     ) in words
-    assert "stayed low for 60 s, the scale-down window. That wait ends in 40 s." in words
+    assert "stayed low for 60 s, the scale-down window. That wait ends in 56 s." in words
     assert [line for line in lines if line.startswith("cpu-p")] == [
-        "cpu-p3 idle and empty - - -300",
-        "cpu-p2 idle, holds data - 1 GiB -200",
-        "cpu-p1 runs short tasks 2 - -100",
-        "cpu-p0 kept: hosts an actor - - 100",
+        "cpu-p3 idle and empty - -",
+        "cpu-p2 idle, holds data - 1 GiB",
+        "cpu-p1 runs short tasks 2 -",
+        "cpu-p0 kept: hosts an actor - -",
     ]
     assert lines[-1] == "Changes 20 s ago, the size went from 1 to 4: the group needed 4 pods."
+
+
+def test_a_pod_that_is_set_aside_says_so():
+    lines = [" ".join(line.split()) for line in lines_of(*shrinking(Shrinks({"uid-cpu-p1": "emptying"})))]
+    assert [line for line in lines if line.startswith("cpu-p")] == [
+        "cpu-p1 set aside: idle and empty - -",
+        "cpu-p2 idle and empty - -",
+        "cpu-p0 kept: hosts an actor - -",
+    ]
 
 
 def test_a_large_group_shows_both_ends_of_its_removal_order():

@@ -131,6 +131,24 @@ class Used(Struct, frozen=True):
     week: dict[str, float]
 
 
+class Step(Struct, frozen=True, gc=False, array_like=True):
+    """How a group stood from `at` until the next step. Its fields are stored by their order."""
+
+    at: float
+    size: int  # Pods requested.
+    wanted: int | None
+    joined: int
+    uses: tuple[float, float, float, float, float, float]  # The mean number of pods in each `Use`.
+    why: str = ""  # The cause, if the size changed.
+    short: Cause | None = None  # What kept it from the pods that it wanted, or kept that number unknown.
+    tasks: int = 0  # Interrupted, by workers that left.
+    results: int = 0  # Lost with them.
+    # To save room, an old step may stand for several changes. `size` is then the last one's, and `why` is
+    # the cause of the peak.
+    folded: int = 0
+    peak: int = 0
+
+
 class Status(Struct, frozen=True, kw_only=True):
     namespace: str
     name: str
@@ -149,6 +167,8 @@ class Status(Struct, frozen=True, kw_only=True):
     read_at: float | None = None
     expires: float = 0.0
     source: str = ""
+    asks: bool = False  # Its probe empties a pod before a shrink deletes it.
+    abilities: tuple[str, ...] = ()  # The probe's parts that are active.
 
     reasons: tuple[Reason, ...] = ()  # The most pressing first.
     counts: Counts = Counts()
@@ -167,6 +187,7 @@ class Status(Struct, frozen=True, kw_only=True):
     window_ends: float | None = None
     pods: tuple[PodVerdict, ...] = ()  # In removal order; draining pods last.
     changes: tuple[Change, ...] = ()  # The last few changes of size, oldest first.
+    history: tuple[Step, ...] = ()  # Oldest first. Only in a report that was asked for it.
     losses: Losses | None = None  # None if the scheduler does not count them.
     price: float | None = None  # Of one pod for an hour.
     used: Used | None = None  # Only in a report that has the pods too.

@@ -140,16 +140,13 @@ def _share(share: Share, target: float) -> str:
 
 
 def _removal(pods: tuple[PodVerdict, ...]) -> list[str | Table]:
-    rows = [[pod.name, _doing(pod), _tasks(pod), _data(pod), _mark(pod)] for pod in pods]
+    rows = [[pod.name, doing(pod), _tasks(pod), _data(pod)] for pod in pods]
     if (hidden := len(rows) - 2 * _PODS_AT_EACH_END) > 1:
-        rows[_PODS_AT_EACH_END:-_PODS_AT_EACH_END] = [[f"({hidden:,} more in -o json)", "", "", "", ""]]
-    order = (
-        "When the group shrinks, its pods go in this order. Kubernetes goes by each pod's deletion cost, "
-        "lowest first, which dask-hpa brings up to date before a shrink."
-    )
-    return (
-        [order, Table(["POD", "STATE", "TASKS", "RESULTS", "DELETION COST"], rows, "<<>>>")] if pods else []
-    )
+        rows[_PODS_AT_EACH_END:-_PODS_AT_EACH_END] = [[f"({hidden:,} more in -o json)", "", "", ""]]
+    order = "When the group shrinks, it gives up the pods at the top of this list first, and no kept one."
+    if any(pod.aside for pod in pods):
+        order += " A pod that is set aside gets no new task, and goes once it is empty."
+    return [order, Table(["POD", "STATE", "TASKS", "RESULTS"], rows, "<<>>")] if pods else []
 
 
 def _states(pods: tuple[PodVerdict, ...]) -> list[str | Table]:
@@ -160,7 +157,9 @@ def _states(pods: tuple[PodVerdict, ...]) -> list[str | Table]:
     return [Table(["POD", "STATE", "TASKS"], rows, "<<>")] if rows else []
 
 
-def _doing(pod: PodVerdict) -> str:
+def doing(pod: PodVerdict) -> str:
+    if pod.aside and pod.activity is not Activity.DRAINING:
+        return f"set aside: {pod.activity.value}"
     return f"kept: {pod.activity.value}" if pod.tier is Tier.HELD else pod.activity.value
 
 
@@ -170,10 +169,6 @@ def _tasks(pod: PodVerdict) -> str:
 
 def _data(pod: PodVerdict) -> str:
     return text.size(pod.bytes) if pod.bytes else "-"
-
-
-def _mark(pod: PodVerdict) -> str:
-    return "-" if pod.cost is None or pod.activity is Activity.DRAINING else str(pod.cost)
 
 
 def _changes(group: Status, now: float) -> Iterator[str]:

@@ -104,6 +104,8 @@ def _status(
         read_at=snapshot.read_at,
         expires=(now if gone else snapshot.read_at or 0) + STALE_AFTER,
         source=snapshot.reading.source if snapshot.reading else "",
+        asks=view.asks,
+        abilities=snapshot.reading.abilities if snapshot.reading else (),
         reasons=ranked(_found(seen, allocation), reasons, pod_reasons.seen_by_kubernetes(view)),
         counts=view.counts,
         target_duration=group.settings.target_duration,
