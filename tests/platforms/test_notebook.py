@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import re
 from functools import partial
 from pathlib import Path
 
@@ -29,7 +28,7 @@ from tests.platforms.dask_operator import (
 )
 
 pytestmark = pytest.mark.usefixtures("operator", "adapter")
-MANUAL = Path(__file__).parents[2] / "docs/operator.md"
+ROLE = Path(__file__).parents[2] / "deploy/examples/adapt-role.yaml"
 
 
 @pytest.fixture
@@ -42,7 +41,7 @@ def kube_cluster(sandbox, namespace, monkeypatch):
 
 @pytest.fixture
 def adapt(sandbox, namespace):
-    role = yaml.safe_load(re.search(r"```yaml\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1])
+    role = yaml.safe_load(ROLE.read_text())
     sandbox.apply(role, namespace)
     binding = ["rolebinding", "adapt", f"--role={role['metadata']['name']}", f"--user={namespace}"]
     sandbox.kubectl("create", *binding, "-n", namespace)

@@ -123,13 +123,13 @@ def test_attach_right_after_apply_and_deleting_the_cluster_removes_everything(
     wait_for(lambda: not sandbox.find("configmap", names.SCRIPTS_CONFIG_MAP, namespace), "the scripts to go")
 
 
-@pytest.mark.parametrize("made", range(2, 8))
+@pytest.mark.parametrize("made", range(3, 9))
 def test_a_second_run_finishes_an_interrupted_move(sandbox, namespace, operator, cli, made):
     sandbox.apply(without_processes(dask_cluster(2)), namespace)
 
     async def interrupted(kube):
         move = await plan_move(kube, namespace, "dask-default", Options(maximum=4))
-        assert len(move.changes) == 8
+        assert len(move.changes) == 9
         await carry_out(kube, replace(move, changes=move.changes[:made]))
 
     with_kube(sandbox, interrupted)

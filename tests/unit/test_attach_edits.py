@@ -111,18 +111,11 @@ RELEASED_HOOKS = [
 @pytest.mark.parametrize("released", RELEASED_HOOKS, ids=["alone", "chained"])
 def test_a_released_hook_stays_until_another_interpreter_is_asked_for(released):
     group = workers({"terminationGracePeriodSeconds": 600}, hook={"exec": {"command": released}})
-    assert hook_of(attach_workers(group, "s", mend_hook=True)) == released
+    assert hook_of(attach_workers(group, "s")) == released
     cured = attach_workers(group, "s", python="auto")
     assert "python3" in hook_of(cured)[2] and hook_of(cured)[4:] == released[4:]
     assert attach_workers(cured, "s") == cured
     assert hook_of(attach_workers(cured, "s", python="python")) == released
-
-
-def test_a_released_hook_that_may_not_start_is_mended_when_a_restart_is_allowed():
-    group = workers({"terminationGracePeriodSeconds": 600}, hook={"exec": {"command": RELEASED_HOOKS[0]}})
-    group["spec"]["template"]["spec"]["containers"][0]["args"] = ["/venv/bin/dask", "worker"]
-    assert hook_of(attach_workers(group, "s")) == RELEASED_HOOKS[0]
-    assert "python3" in hook_of(attach_workers(group, "s", mend_hook=True))[2]
 
 
 def test_a_command_that_is_python_itself_gets_a_hook_that_needs_no_shell():

@@ -144,10 +144,11 @@ def test_workers_with_resources_are_reaped_without_the_probe(monkeypatch):
     group, seen = cluster(), World()
     monkeypatch.setattr("dask_hpa.clock.now", lambda: seen.now)
     left = reading([TaskKind()], workers(group, 0, 4, resources=GPU), "stock")
-    seen.see(group, left)
+    seen.see(group, reading([TaskKind()], workers(group, resources=GPU), "stock"))
+    seen.see(group, left, after=1)
     decision = seen.see(group, left, after=301)
     assert (decision.wanted, decision.reap) == (None, ("w4", "uid-w4"))
-    assert causes(decision) == [Cause.NEVER_JOINED, Cause.SIZED_ELSEWHERE]
+    assert causes(decision) == [Cause.DROPPED, Cause.SIZED_ELSEWHERE]
     store = Store()
     store.put(decision)
     series = 'dask_hpa_joined_pods{group="gateway:abc",namespace="ns",scheduler="dask-abc"} 4.0'

@@ -79,14 +79,10 @@ class Options:
         return {**self.settings, **(preference if self.prefer else {})}
 
     @property
-    def tunes(self) -> bool:
-        """It changes a limit or a setting, which needs no new pod."""
-        return bool(self.annotations) or (self.minimum, self.maximum, self.window) != (None, None, None)
-
-    @property
     def only_tunes(self) -> bool:
-        """Nothing that it asks for is in the pods' template, so no pod may restart for it."""
-        return self.tunes and self.grace is None and self.python is None
+        """It changes a limit or a setting, and nothing in the pods' template, so no pod may restart."""
+        tunes = bool(self.annotations) or (self.minimum, self.maximum, self.window) != (None, None, None)
+        return tunes and self.grace is None and self.python is None
 
 
 def draft(objects: NamespaceObjects, deployment: Json, options: Options, earlier: Pace | None = None) -> Plan:
@@ -127,7 +123,6 @@ def draft(objects: NamespaceObjects, deployment: Json, options: Options, earlier
             scale_to_zero=to_zero,
             grace=options.grace,
             python=options.python,
-            mend_hook=options.force or not options.tunes,
             keep_pods=keep_pods,
             native_sidecars=options.native_sidecars,
             in_mesh=bool(objects.injected_into(deployment) & MESHES.keys()),

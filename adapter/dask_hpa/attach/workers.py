@@ -8,7 +8,6 @@ from dask_hpa.attach.hook import (
     Hook,
     interpreter_for,
     liveness_of,
-    may_not_start,
     read_hook,
     told_grace,
 )
@@ -44,14 +43,13 @@ def attach_workers(
     scale_to_zero: bool = False,
     grace: int | None = None,
     python: str | None = None,
-    mend_hook: bool = False,
     keep_pods: bool = False,
     native_sidecars: bool = True,
     in_mesh: bool = False,
 ) -> Json:
     """Add the label, the drain and a rollout with no surge. A second call changes nothing.
 
-    A hook keeps its interpreter, unless `python` names another or `mend_hook` allows a likelier one.
+    A hook keeps its interpreter, unless `python` names another.
     With `keep_pods`, only the Deployment's own label and annotations change.
     Pods that restart anyway are made ready for a mesh; others only if they are seen to be `in_mesh`.
     """
@@ -89,7 +87,7 @@ def attach_workers(
     pod_spec[GRACE] = grace
     try:
         for container in workers:
-            _add_drain(pod_spec, container, grace, python, mend_hook)
+            _add_drain(pod_spec, container, grace, python)
     except Refusal as refusal:
         raise Refusal(f"deployment/{name_of(deployment)}: {refusal}") from None
 
@@ -145,16 +143,15 @@ def _users_strategy(spec: Json, original: Json) -> Json | None:
     return strategy
 
 
-def _add_drain(pod_spec: Json, container: Json, grace: int, python: str | None, mend_hook: bool) -> None:
+def _add_drain(pod_spec: Json, container: Json, grace: int, python: str | None) -> None:
     hook = read_hook(pre_stop(container))
     if hook is None and python:
         raise Refusal("its preStop hook runs the drain in a way of your own, so change the interpreter there")
     if hook:
-        is_new = hook.python is None or (mend_hook and may_not_start(container, hook))
-        python = python or (interpreter_for(container) if is_new else hook.python)
+        python = python or hook.python or interpreter_for(container)
         renewed = Hook(hook.own, python)
         section(container, "lifecycle")["preStop"] = {"exec": {"command": renewed.command(grace)}}
-        if renewed != hook or (mend_hook and python == AUTO):
+        if renewed != hook or python == AUTO:
             _pass_liveness(container)
     mount_scripts(pod_spec, container)
     for variable, field in _POD_FIELDS.items():

@@ -34,7 +34,11 @@ _RIGHTS = "give Gateway's server the rights that dask-hpa's docs/gateway.md list
 
 
 class Backend(KubeBackend):  # type: ignore[misc]
-    """Clusters that Gateway's own backend started stay as they are."""
+    """Clusters that Gateway's own backend started stay as they are, and `adaptive_period` has no effect.
+
+    If the administrator goes back to that backend, our clusters keep scaling within their last limits, but
+    a further `scale` or `adapt` retires all their workers.
+    """
 
     metrics_api: "Enum[Api]" = Enum(
         ["custom", "external"], "custom", config=True, help="The API from which the HPAs read their metric."

@@ -31,6 +31,7 @@ log = logging.getLogger("dask_hpa")
 
 Limits = tuple[int, int]
 _CONTROL = "_dask_hpa"
+_RIGHTS = "; deploy/examples/adapt-role.yaml lists the rights that adapt needs"
 
 
 class KubeCluster(Protocol):
@@ -84,6 +85,9 @@ def adapt(
 
     The result shows each group's pods and the reason; with an asynchronous cluster, await it.
     From then on, this object's `scale` and `adapt` go through dask-hpa too.
+
+    The operator (2026.3.0) sometimes writes a new DaskCluster's phase as Pending after Running, with or
+    without dask-hpa. `KubeCluster` then waits for ever; create it again.
     """
     control = _control(cluster, "adapt", kubeconfig, context)
     _check_limits(minimum, maximum)
@@ -171,7 +175,7 @@ class _Control:
             async with connect(self.kubeconfig, self.context) as kube:
                 yield kube, self.cluster.namespace
         except (Refusal, KubeError) as error:
-            cure = "; docs/operator.md lists the rights that adapt needs" * (getattr(error, "code", 0) == 403)
+            cure = _RIGHTS if getattr(error, "code", 0) == 403 else ""
             raise Refusal(printable(f"{error}{cure}", 2000)) from None
 
     async def move(self, name: str, options: Options, *, probe: bool = False) -> Scaling:
