@@ -25,6 +25,7 @@ class Task(NamedTuple):
     seconds: float
     resource: str | None = None
     inputs: tuple = ()  # Earlier tasks of its job, by their place.
+    megabytes: float = 0  # Of its result.
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,8 @@ class Job:
     tasks: list
     arrival: float | None = None  # With none, it follows the job before it.
     pause: float = 0  # After it, before the next.
-    keeps_results: bool = False  # Through the pause.
+    keeps_results: int = 0  # Through so many pauses, beginning with its own.
+    in_flight: int | None = None  # Its client submits so many tasks, and then one more as each ends.
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,19 @@ class Workload:
     jobs: list
 
 
-def flat(lengths, name="work", resource=None):
-    return [Task(name, seconds, resource) for seconds in lengths]
+def flat(lengths, name="work", resource=None, megabytes=0):
+    return [Task(name, seconds, resource, megabytes=megabytes) for seconds in lengths]
+
+
+def each_then(stage, name, seconds):
+    """The stage, and a task that follows each of its tasks."""
+    return [*stage, *(Task(name, seconds, inputs=(place,)) for place in range(len(stage)))]
+
+
+def loop(load, step, passes, pause, arrival=None):
+    """`load` is persisted, and every pass runs the tasks of `step` over it, and then pauses."""
+    first = Job(each_then(load, step[0].name, step[0].seconds), arrival, pause, keeps_results=passes)
+    return [first, *[Job(step, pause=pause)] * (passes - 1)]
 
 
 def staged(*stages):

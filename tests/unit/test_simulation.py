@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from tests.benchmarks.simulation.cluster import Cluster
+from tests.benchmarks.simulation.nodes import EMPTY_FOR, Nodes
 from tests.benchmarks.simulation.scalers import SCALERS, simulate
 from tests.benchmarks.simulation.traces import BadTrace, recorded
 from tests.benchmarks.work import Group, Job, Task, Workload, flat, staged
@@ -45,3 +47,33 @@ def test_the_default_starts_gpu_pods_ahead_and_the_released_window_does_not():
     assert ahead.job_s <= 375
     assert late.job_s >= 480
     assert ahead.pod_s < late.pod_s
+
+
+def test_the_operator_removes_a_pod_every_15_seconds():
+    outcome = simulate(SCALERS["operator"](), Workload([Group("a", 0, 4, 0)], [Job(flat([200] * 4))]), 300)
+    # It takes 15 s to see that the tasks are long. The last ends at 215 s, and a pod takes 2 s to stop.
+    assert outcome.pod_s == (200 + 2) + sum(200 + 2 + idle for idle in (0, 15, 30))
+
+
+def test_a_shrink_deletes_only_pods_that_are_aside_and_empty(monkeypatch):
+    deleted, resize = [], Cluster.resize
+
+    def watched(cluster, group, size, order, drain):
+        victims = sorted(cluster.active(group), key=order)[: max(0, len(cluster.active(group)) - size)]
+        deleted.extend((pod.aside, pod.work, pod.results.total()) for pod in victims)
+        resize(cluster, group, size, order, drain)
+
+    monkeypatch.setattr(Cluster, "resize", watched)
+    job = Job(flat([60] * 5 + [400], megabytes=300), pause=100, keeps_results=1)
+    simulate(SCALERS["default"](), Workload([Group("a", 0, 6)], [job]), 300)
+    assert deleted == [(True, None, 0)] * 6
+
+
+def test_a_node_is_billed_until_it_has_been_empty_for_a_while():
+    nodes = Nodes()
+    placed = [nodes.place(0) for _ in range(5)]
+    nodes.bill(10)
+    nodes.free(placed[-1], 10)
+    assert (nodes.place(20), len(set(placed))) == (placed[-1], 2)
+    nodes.free(placed[-1], 20)
+    assert nodes.billed == 2 * 10 + 10 + EMPTY_FOR

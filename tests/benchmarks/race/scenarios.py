@@ -17,7 +17,7 @@ SCENARIOS = {
     "bursts": Workload([Group("default", 0, 8, starts=16), FIXED], [Job(flat([2] * 32), pause=25)] * 4),
     "other-group": Workload(
         [Group("default", 1, 6, resources=SLOT), FIXED],
-        [Job(flat([2] * 60, resource="SLOT"), pause=90, keeps_results=True)],
+        [Job(flat([2] * 60, resource="SLOT"), pause=90, keeps_results=1)],
     ),
     "gpu": Workload(
         [Group("default", 0, 6, starts=0), Group("gpu", 0, 4, resources=GPU)],

@@ -20,6 +20,7 @@ TAIL = 1500
 def cell(name, jobs, most, startup, scaler):
     outcome = simulate(SCALERS[scaler](), Workload([Group("workers", 0, most, startup)], jobs), TAIL)
     figures = {"job_s": round(outcome.job_s, 2), "pod_s": round(outcome.pod_s)}
+    figures |= {"node_s": round(outcome.node_s), "spread": round(outcome.spread, 3)}
     counts = {"pods_started": outcome.pods_started, "reruns": outcome.reruns}
     return {"workload": name, "startup": startup, "scaler": scaler} | figures | counts
 

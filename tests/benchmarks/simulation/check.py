@@ -2,10 +2,12 @@
 
 import statistics
 
-from tests.benchmarks.race.scenarios import PROCESS_START, SCENARIOS, TAIL
-from tests.benchmarks.simulation.scalers import HPA_PERIOD, SCALERS, simulate
+from tests.benchmarks.race.scenarios import SCENARIOS, TAIL
+from tests.benchmarks.simulation.ours import HPA_PERIOD
+from tests.benchmarks.simulation.scalers import SCALERS, simulate
 
-MOST_ERROR = 0.2
+MOST_BIAS = 0.07
+PROCESS_START = 8  # From a pod's start to its worker's joining, when several start at once on two cores.
 
 
 def over_phases(scaler, workload):
@@ -13,8 +15,8 @@ def over_phases(scaler, workload):
 
 
 def check(results):
-    """Print the errors, and return the misses."""
-    errors = {}
+    """Print how far the simulator is off, and to which side. Return the misses."""
+    shares = {}
     for real in results:
         workload, contender = SCENARIOS[real["scenario"]], real["contender"]
         if len(workload.groups) > 1 or contender not in SCALERS or "job_failed" in real["faults"]:
@@ -22,11 +24,12 @@ def check(results):
         outcomes, line = over_phases(SCALERS[contender], workload), f"{real['scenario']:11} {contender:10}"
         for measure, field in ("job_s", "ended"), ("pod_s", "pod_s"):
             simulated = statistics.mean(getattr(outcome, field) for outcome in outcomes)
-            errors.setdefault((contender, measure), []).append(abs(simulated / real[measure] - 1))
+            shares.setdefault((contender, measure), []).append(simulated / real[measure])
             line += f"   {measure} {real[measure]:6.0f} real, {simulated:6.0f} simulated"
         print(line)
-    misses = ["the race has nothing to compare with"] * (not errors)
-    for (contender, measure), each in errors.items():
-        print(line := f"{contender} {measure}: mean error {statistics.mean(each):.0%}")
-        misses += [line] * (statistics.mean(each) > MOST_ERROR)
+    misses = ["the race has nothing to compare with"] * (not shares)
+    for (contender, measure), each in shares.items():
+        share = statistics.geometric_mean(each)
+        print(line := f"{contender} {measure}: the simulator gives {share:.2f} of the real figure")
+        misses += [line] * (abs(share - 1) > MOST_BIAS)
     return misses

@@ -17,7 +17,7 @@ def draw(rows):
     figure = Figure(figsize=(8, 4), dpi=130, layout="constrained")
     axes = figure.subplots()
     for labels, colour, line in ((OURS, "#d94801", "-"), (PEERS, "#555555", "")):
-        times, costs = zip(*(ratios(rows, scaler) for scaler in labels), strict=True)
+        times, costs, _ = zip(*(ratios(rows, scaler) for scaler in labels), strict=True)
         axes.plot(costs, times, marker="o", linestyle=line, color=colour)
         for label, point in zip(labels.values(), zip(costs, times, strict=True), strict=True):
             axes.annotate(label, point, xytext=(7, 5), textcoords="offset points", color=colour)

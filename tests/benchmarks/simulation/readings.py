@@ -7,21 +7,24 @@ from collections import defaultdict
 from dask_hpa.inpod.probe.stage_order import in_order
 from dask_hpa.inpod.probe.stages import MAX_STAGES
 from dask_hpa.model.cluster import Pod
-from dask_hpa.model.reading import Reading, Running, Stage, TaskKind, Worker
+from dask_hpa.model.reading import ClientWaits, Reading, Running, Stage, TaskKind, Worker
 
 
-def pod_of(pod):
+def pod_of(pod, now):
+    """With no readiness probe, a pod is Ready as soon as it runs, which is before its worker joins."""
+    runs = pod.created + pod.group.start_delay
     return Pod(
         *(pod.name, pod.name, pod.created),
-        phase="Pending" if pod.joined is None else "Running",
-        ready_since=pod.joined,
+        phase="Pending" if now < runs else "Running",
+        ready_since=None if now < runs else runs,
         terminating=pod.leaving,
         cost=pod.cost,
         our_cost=pod.cost,
+        node=pod.node,
     )
 
 
-def reading_of(cluster):
+def reading_of(cluster, shrinks, turn):
     kinds, places, kinds_of_name = [], {}, defaultdict(set)
 
     def kind(name, resource):
@@ -33,12 +36,13 @@ def reading_of(cluster):
         kinds_of_name[name].add(places[label])
         return places[label]
 
-    keys, workers = cluster.open_jobs + cluster.holding, []
+    keys, workers = cluster.open_jobs + len(cluster.holding), []
     for pod in cluster.all_pods():
         if pod.joined is not None:
             task = pod.task
             running = (Running(kind(task.name, task.resource), 1, cluster.now - pod.work[2]),) if task else ()
-            workers.append(Worker(pod.name, "", 1, resources=pod.group.resources, running=running, keys=keys))
+            held = {"keys": keys, "bytes": round(pod.results.total() * 1e6), "aside": pod.aside}
+            workers.append(Worker(pod.name, "", 1, resources=pod.group.resources, running=running, **held))
     for (name, resource), tasks in cluster.queued.items():
         row = kinds[kind(name, resource)]
         row[1] += tasks
@@ -47,7 +51,11 @@ def reading_of(cluster):
             row[3] += (length.mean - row[3]) * tasks / row[1]
     stages = _stages(cluster, kinds_of_name) if cluster.waiting else ()
     return Reading(
-        "simulated", "probe", tuple(TaskKind(*row) for row in kinds), tuple(workers), stages=stages
+        *("simulated", "probe", tuple(TaskKind(*row) for row in kinds), tuple(workers)),
+        stages=stages,
+        finished=cluster.finished,
+        waits=ClientWaits(turn),
+        shrinks=shrinks,
     )
 
 

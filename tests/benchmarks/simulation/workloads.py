@@ -3,7 +3,7 @@
 import math
 import random
 
-from tests.benchmarks.work import Job, flat
+from tests.benchmarks.work import Job, flat, loop
 
 DAY = 86_400
 
@@ -44,8 +44,43 @@ def gpu(chance):
     return [Job(_tasks(chance, chance.randint(8, 24), 180, 0.2), at) for at in starts]
 
 
+def loops(chance):
+    """Every two hours, a program persists a table and makes passes over it, with a pause after each."""
+    jobs = []
+    for at in range(0, DAY, 7200):
+        parts, seconds = chance.randint(12, 60), math.exp(chance.uniform(0, 2.5))
+        load, step = (
+            flat([3 * seconds] * parts, f"read {at}", megabytes=100),
+            flat([seconds] * parts, f"step {at}"),
+        )
+        jobs += loop(
+            load, step, chance.randint(3, 15), math.exp(chance.uniform(1, 4.5)), at + chance.uniform(0, 900)
+        )
+    return jobs
+
+
+def searches(chance):
+    """Every hour or so, a search keeps some trials of uneven length in flight."""
+    starts = (at + chance.uniform(0, 900) for at in range(0, DAY, 3600))
+    return [
+        Job(
+            _tasks(chance, chance.randint(30, 150), chance.uniform(3, 30), 0.6),
+            at,
+            in_flight=chance.randint(4, 24),
+        )
+        for at in starts
+    ]
+
+
 def days(seed):
     """Each day's name, its jobs, and its group's maximum."""
-    for generate, most in (bursty, 24), (diurnal, 24), (heavy_tailed, 24), (gpu, 8):
+    for generate, most in (
+        (bursty, 24),
+        (diurnal, 24),
+        (heavy_tailed, 24),
+        (gpu, 8),
+        (loops, 24),
+        (searches, 24),
+    ):
         name = generate.__name__.replace("_", "-")
         yield name, generate(random.Random(f"{name} {seed}")), most
