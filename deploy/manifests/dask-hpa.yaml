@@ -153,7 +153,7 @@ rules:
       - v1beta1.custom.metrics.k8s.io
       - v1beta1.external.metrics.k8s.io
       - v1beta2.custom.metrics.k8s.io
-    verbs: [get, watch]
+    verbs: [get, list, watch]
   - apiGroups: [apiregistration.k8s.io]
     resources: [apiservices]
     resourceNames:
@@ -255,7 +255,7 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [dask-hpa-tls]
-    verbs: [get, watch, update]
+    verbs: [get, list, watch, update]
 ---
 # Source: dask-hpa/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

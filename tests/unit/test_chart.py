@@ -100,7 +100,7 @@ def test_each_shard_has_an_empty_config_map_and_the_rights_name_exactly_those():
 def test_no_api_means_no_api_service_and_no_right_to_patch_one():
     objects = render(apis=NO_APIS)
     assert not of_kind(objects, "APIService")
-    assert [rule["verbs"] for rule in rules(objects, "apiservices")] == [["get", "watch"]]
+    assert [rule["verbs"] for rule in rules(objects, "apiservices")] == [["get", "list", "watch"]]
 
 
 def test_the_chart_and_the_adapter_name_the_same_things():

@@ -6,12 +6,13 @@ import logging
 from collections.abc import Awaitable, Callable, Iterable
 from typing import NoReturn
 
-from dask_hpa.kube.client import TIMEOUT, Kube, KubeError
+from dask_hpa.kube.client import Kube, KubeError
+from dask_hpa.kube.watch import Watch
+from dask_hpa.kube.wire import Object
 
 log = logging.getLogger(__name__)
 
-RESYNC = 60.0  # In case a watch has died silently.
-WATCH_SECONDS = 300
+RESYNC = 60.0  # In case a watch is refused.
 PAUSE = 0.25  # Between steps, so that a fight with another writer stays slow.
 MAX_BACKOFF = 8.0
 
@@ -22,9 +23,15 @@ async def follow(
     """`step` reads the objects itself, and may return the seconds after which it is due anyway."""
     changed = asyncio.Event()
     backoff, complaint = PAUSE, ""
+
+    def note(_: object) -> None:
+        changed.set()
+
     async with asyncio.TaskGroup() as tasks:
         for path in paths:
-            tasks.create_task(_watch(kube, path, changed))
+            collection, _, name = path.rpartition("/")
+            watch = Watch(kube, collection, Object, note, note, fields=f"metadata.name={name}", optional=True)
+            tasks.create_task(watch.run())
         while True:
             changed.clear()
             try:
@@ -40,28 +47,3 @@ async def follow(
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(RESYNC if due is None else min(due, RESYNC)):
                     await changed.wait()
-
-
-async def _watch(kube: Kube, path: str, changed: asyncio.Event) -> NoReturn:
-    # From version 0 a watch opens with the object's present state, so a reconnect misses nothing.
-    # With no version it would wait for a quiet resource's cache to catch up with etcd, and fail after 3 s.
-    collection, _, name = path.rpartition("/")
-    params = {
-        "watch": "true",
-        "resourceVersion": "0",
-        "fieldSelector": f"metadata.name={name}",
-        "timeoutSeconds": str(WATCH_SECONDS),
-    }
-    backoff = 1.0
-    while True:
-        try:
-            async with kube.stream(
-                "GET", collection, params=params, timeout=WATCH_SECONDS + TIMEOUT
-            ) as reply:
-                backoff = 1.0
-                async for _chunk in reply.aiter_raw():
-                    changed.set()
-        except KubeError as error:
-            log.debug("the watch on %s ended: %s", path, error)
-            backoff = min(2 * backoff, MAX_BACKOFF)
-        await asyncio.sleep(backoff)

@@ -1,18 +1,28 @@
 """Registers the node, and follows its pods and the cluster's Services."""
 
 import asyncio
-import contextlib
-import json
 import logging
-from collections.abc import Callable
 
-from dask_hpa.kube.client import Json, Kube, KubeError, connect
+from msgspec import to_builtins
+
+from dask_hpa.kube import wire
+from dask_hpa.kube.client import Json, connect
+from dask_hpa.kube.watch import Watch
 from dask_hpa.sandbox.node import NAME
 from dask_hpa.sandbox.node.launch import CAPACITY
 from dask_hpa.sandbox.node.pod import Machine, Pod
 from dask_hpa.sandbox.node.services import Services
 
 log = logging.getLogger(__name__)
+
+
+class _Meta(wire.Meta):
+    deletion_grace_period_seconds: int = 0
+
+
+class _Whole(wire.Object):
+    metadata: _Meta
+    spec: Json
 
 
 class Node:
@@ -42,15 +52,18 @@ class Node:
     async def run(self) -> None:
         async with connect(str(self.machine.control_plane.kubeconfig)) as kube, asyncio.TaskGroup() as tasks:
 
-            def on_pod(manifest: Json, gone: bool) -> None:
-                uid = manifest["metadata"]["uid"]
+            def put_pod(source: _Whole) -> None:
+                uid, manifest = source.metadata.uid, to_builtins(source)
                 if uid not in self._pods:
                     self._pods[uid] = Pod(manifest, kube, self.machine, self._changed.set)
                     tasks.create_task(_live(self._pods[uid]))
-                self._pods[uid].update(manifest, gone)
+                self._pods[uid].update(manifest)
 
-            tasks.create_task(_follow(kube, "/api/v1/pods", f"spec.nodeName={NAME}", on_pod))
-            tasks.create_task(_follow(kube, "/api/v1/services", "", self._on_service))
+            for watch in (
+                Watch(kube, "/api/v1/pods", _Whole, put_pod, self._drop_pod, fields=f"spec.nodeName={NAME}"),
+                Watch(kube, "/api/v1/services", _Whole, self._put_service, self._drop_service),
+            ):
+                tasks.create_task(watch.run())
             try:
                 while await self._changed.wait():
                     self._changed.clear()
@@ -59,10 +72,16 @@ class Node:
             finally:
                 await self.services.close()
 
-    def _on_service(self, service: Json, gone: bool) -> None:
-        self._known_services[service["metadata"]["uid"]] = service
-        if gone:
-            del self._known_services[service["metadata"]["uid"]]
+    def _drop_pod(self, uid: str) -> None:
+        if pod := self._pods.get(uid):
+            pod.update(pod.manifest, gone=True)
+
+    def _put_service(self, source: _Whole) -> None:
+        self._known_services[source.metadata.uid] = to_builtins(source)
+        self._changed.set()
+
+    def _drop_service(self, uid: str) -> None:
+        self._known_services.pop(uid, None)
         self._changed.set()
 
 
@@ -71,32 +90,3 @@ async def _live(pod: Pod) -> None:
         await pod.live()
     except Exception:  # One odd manifest must not stop the node.
         log.exception("the stand-in node can't run pod %s/%s", pod.namespace, pod.name)
-
-
-async def _follow(kube: Kube, url: str, fields: str, handle: Callable[[Json, bool], None]) -> None:
-    """List, then watch; after any break, list again."""
-    known: dict[str, Json] = {}
-
-    def see(item: Json, gone: bool) -> None:
-        known[item["metadata"]["uid"]] = item
-        if gone:
-            del known[item["metadata"]["uid"]]
-        handle(item, gone)
-
-    while True:
-        with contextlib.suppress(KubeError):
-            listing = await kube.get(url, {"fieldSelector": fields})
-            for uid in known.keys() - {item["metadata"]["uid"] for item in listing["items"]}:
-                see(known[uid], True)
-            for item in listing["items"]:
-                see(item, False)
-            since = listing["metadata"]["resourceVersion"]
-            params = {"fieldSelector": fields, "watch": "true", "resourceVersion": since}
-            async with kube.stream("GET", url, params=params, timeout=3600) as reply:
-                pending = b""
-                async for chunk in reply.aiter_bytes():
-                    *lines, pending = (pending + chunk).split(b"\n")
-                    for event in map(json.loads, lines):
-                        if event["type"] != "ERROR":
-                            see(event["object"], event["type"] == "DELETED")
-        await asyncio.sleep(0.25)

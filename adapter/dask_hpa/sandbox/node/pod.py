@@ -74,10 +74,10 @@ class Pod:
 
     def update(self, manifest: Json, gone: bool = False) -> None:
         self.manifest, meta = manifest, manifest["metadata"]
-        if gone or "deletionTimestamp" in meta:
+        if gone or meta["deletionTimestamp"]:
             if self.deleted_at is None:
                 self.deleted_at = time.time()
-            grace = 0 if gone else meta.get("deletionGracePeriodSeconds", 0)
+            grace = 0 if gone else meta["deletionGracePeriodSeconds"]
             self._deadline = min(self._deadline, time.monotonic() + grace)
             self._deleted.set()
         self._tell_node()

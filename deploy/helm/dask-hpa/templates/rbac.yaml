@@ -28,7 +28,7 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [{{ $name }}-tls]
-    verbs: [get, watch, update]
+    verbs: [get, list, watch, update]
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -66,7 +66,7 @@ rules:
     resources: [apiservices]
     resourceNames:
       {{- keys $apiServices | sortAlpha | toYaml | nindent 6 }}
-    verbs: [get, watch]
+    verbs: [get, list, watch]
   {{- /* An empty resourceNames would mean every APIService. */}}
   {{- with $registered }}
   - apiGroups: [apiregistration.k8s.io]
