@@ -130,6 +130,94 @@ metadata:
     app.kubernetes.io/instance: "dask-hpa"
     app.kubernetes.io/version: "0.2.0"
 ---
+# Source: dask-hpa/templates/state.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: dask-hpa-state-8
+  namespace: "dask-hpa"
+  labels:
+    app.kubernetes.io/name: dask-hpa
+    app.kubernetes.io/instance: "dask-hpa"
+    app.kubernetes.io/version: "0.2.0"
+---
+# Source: dask-hpa/templates/state.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: dask-hpa-state-9
+  namespace: "dask-hpa"
+  labels:
+    app.kubernetes.io/name: dask-hpa
+    app.kubernetes.io/instance: "dask-hpa"
+    app.kubernetes.io/version: "0.2.0"
+---
+# Source: dask-hpa/templates/state.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: dask-hpa-state-10
+  namespace: "dask-hpa"
+  labels:
+    app.kubernetes.io/name: dask-hpa
+    app.kubernetes.io/instance: "dask-hpa"
+    app.kubernetes.io/version: "0.2.0"
+---
+# Source: dask-hpa/templates/state.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: dask-hpa-state-11
+  namespace: "dask-hpa"
+  labels:
+    app.kubernetes.io/name: dask-hpa
+    app.kubernetes.io/instance: "dask-hpa"
+    app.kubernetes.io/version: "0.2.0"
+---
+# Source: dask-hpa/templates/state.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: dask-hpa-state-12
+  namespace: "dask-hpa"
+  labels:
+    app.kubernetes.io/name: dask-hpa
+    app.kubernetes.io/instance: "dask-hpa"
+    app.kubernetes.io/version: "0.2.0"
+---
+# Source: dask-hpa/templates/state.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: dask-hpa-state-13
+  namespace: "dask-hpa"
+  labels:
+    app.kubernetes.io/name: dask-hpa
+    app.kubernetes.io/instance: "dask-hpa"
+    app.kubernetes.io/version: "0.2.0"
+---
+# Source: dask-hpa/templates/state.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: dask-hpa-state-14
+  namespace: "dask-hpa"
+  labels:
+    app.kubernetes.io/name: dask-hpa
+    app.kubernetes.io/instance: "dask-hpa"
+    app.kubernetes.io/version: "0.2.0"
+---
+# Source: dask-hpa/templates/state.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: dask-hpa-state-15
+  namespace: "dask-hpa"
+  labels:
+    app.kubernetes.io/name: dask-hpa
+    app.kubernetes.io/instance: "dask-hpa"
+    app.kubernetes.io/version: "0.2.0"
+---
 # Source: dask-hpa/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -251,6 +339,14 @@ rules:
       - dask-hpa-state-5
       - dask-hpa-state-6
       - dask-hpa-state-7
+      - dask-hpa-state-8
+      - dask-hpa-state-9
+      - dask-hpa-state-10
+      - dask-hpa-state-11
+      - dask-hpa-state-12
+      - dask-hpa-state-13
+      - dask-hpa-state-14
+      - dask-hpa-state-15
     verbs: [list, watch, patch]
   - apiGroups: [""]
     resources: [secrets]

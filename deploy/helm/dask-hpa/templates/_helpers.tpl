@@ -44,7 +44,7 @@ Argo CD may cut the provider off the version, so EKS is also known by one of its
 
 {{/* The ConfigMaps that hold what the adapter learns of groups. */}}
 {{- define "dask-hpa.stateMaps" -}}
-{{- range until 8 }}
+{{- range until 16 }}
 - {{ include "dask-hpa.name" $ }}-state-{{ . }}
 {{- end }}
 {{- end }}
