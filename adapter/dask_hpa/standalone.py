@@ -1,12 +1,15 @@
 """Joins the modules of the probe and of the drain into the two files that run in users' pods."""
 
 import ast
+import re
 from functools import cache
 from graphlib import TopologicalSorter
 from importlib.resources import files
 
 PACKAGE = "dask_hpa.inpod"
 SCRIPTS = ("probe", "drain")
+# A file that the code reads from its package. A pod has no package, so the text takes its place.
+_READ = re.compile(r'files\("([\w.]+)"\)\.joinpath\("([\w.]+)"\)\.read_text\("utf-8"\)')
 
 
 @cache
@@ -31,7 +34,24 @@ def scripts() -> dict[str, str]:
 
 def _source(module: str) -> str:
     package, *folders, name = module.split(".")
-    return files(package).joinpath(*folders, f"{name}.py").read_text(encoding="utf-8")
+    source = _without_docstrings(files(package).joinpath(*folders, f"{name}.py").read_text("utf-8"))
+    return _READ.sub(lambda read: repr(_embedded(read[1], read[2])), source)
+
+
+def _embedded(package: str, name: str) -> str:
+    text = files(package).joinpath(name).read_text("utf-8")
+    return _without_docstrings(text) if name.endswith(".py") else text
+
+
+def _without_docstrings(source: str) -> str:
+    """Both files must fit in the annotation that `kubectl apply` keeps on their ConfigMap."""
+    lines = source.splitlines(keepends=True)
+    for node in ast.walk(ast.parse(source)):
+        documented = ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
+        if isinstance(node, documented) and ast.get_docstring(node) and len(node.body) > 1:
+            for number in range(node.body[0].lineno - 1, node.body[0].end_lineno or 0):
+                lines[number] = ""
+    return "".join(lines)
 
 
 def _without_own_imports(source: str) -> tuple[str, list[str]]:

@@ -37,6 +37,17 @@ def results(futures):
     return [future.result(PATIENCE) for future in futures]
 
 
+def made_on(pod, function, count=1):
+    client = pod.cluster.client
+    futures = client.map(function, range(count), workers=[pod.address], allow_other_workers=True, pure=False)
+    wait_until(lambda: all(future.status == "finished" for future in futures), "the results")
+    return futures
+
+
+def holders(pod, futures):
+    return set().union(*map(pod.cluster.holders, futures))
+
+
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

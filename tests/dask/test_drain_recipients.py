@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from tests.dask.pods import results, wait_until
+from tests.dask.pods import holders, made_on, results, wait_until
 
 MIB = 2**20
 
@@ -18,17 +18,6 @@ def gpu_image(tmp_path):
     """The environment of a group that alone can import `gpulib`."""
     (tmp_path / "gpulib.py").write_text("class Array(bytes):\n    pass\n")
     return {"GROUP": "gpu", "PYTHONPATH": str(tmp_path)}
-
-
-def made_on(pod, function, count=1):
-    client = pod.cluster.client
-    futures = client.map(function, range(count), workers=[pod.address], allow_other_workers=True, pure=False)
-    wait_until(lambda: all(future.status == "finished" for future in futures), "the results")
-    return futures
-
-
-def holders(pod, futures):
-    return set().union(*map(pod.cluster.holders, futures))
 
 
 def test_the_pods_own_group_is_preferred(cluster, gpu_image):

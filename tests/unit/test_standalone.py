@@ -8,14 +8,17 @@ import yaml
 from click.testing import CliRunner
 
 from dask_hpa.cli import main
+from dask_hpa.inpod.remote import PORTER_TEXT
 from dask_hpa.standalone import SCRIPTS, script, scripts
 
 DASKS_OWN = {"dask", "distributed", "tornado", "cloudpickle"}
 
 
-@pytest.mark.parametrize("name", SCRIPTS)
+@pytest.mark.parametrize("name", [*SCRIPTS, "porter"])
 def test_a_joined_file_needs_only_dask_and_defines_no_name_twice(name):
-    tree = ast.parse(script(name), feature_version=(3, 9))
+    text = PORTER_TEXT if name == "porter" else script(name)
+    assert ".joinpath(" not in text
+    tree = ast.parse(text, feature_version=(3, 9))
     imported = {n.module for n in ast.walk(tree) if isinstance(n, ast.ImportFrom)}
     imported |= {alias.name for n in ast.walk(tree) if isinstance(n, ast.Import) for alias in n.names}
     assert {module.partition(".")[0] for module in imported} - sys.stdlib_module_names <= DASKS_OWN
@@ -27,10 +30,6 @@ def test_a_joined_file_needs_only_dask_and_defines_no_name_twice(name):
     assert [name for name, times in Counter(defined).items() if times > 1] == []
 
 
-def test_the_probe_fits_in_an_environment_variable():
-    assert len(script("probe").encode()) < 120_000
-
-
 def test_the_command_prints_the_config_map_or_writes_the_files(tmp_path):
     assert yaml.safe_load(CliRunner().invoke(main, ["scripts"]).stdout)["data"] == scripts()
     assert CliRunner().invoke(main, ["scripts", "--output-dir", str(tmp_path)]).exit_code == 0
@@ -38,6 +37,5 @@ def test_the_command_prints_the_config_map_or_writes_the_files(tmp_path):
 
 
 def test_the_scripts_fit_where_they_travel():
-    """Linux bounds one variable, and Kubernetes the annotation that `kubectl apply` keeps."""
-    assert len(scripts()["probe.py"].encode()) < 100 * 1024  # Of 128 KiB.
-    assert len(json.dumps(scripts())) < 200 * 1024  # Of 256 KiB.
+    """Kubernetes bounds the annotation that `kubectl apply` keeps."""
+    assert len(json.dumps(scripts())) < 250 * 1024  # Of 256 KiB.

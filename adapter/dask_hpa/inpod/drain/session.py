@@ -11,6 +11,7 @@ from typing import Any
 from dask_hpa.inpod.drain.logs import log
 from dask_hpa.inpod.drain.options import TLS_FLAGS
 from dask_hpa.inpod.drain.pod import Pod
+from dask_hpa.inpod.recipients import Recipients
 
 QUICK_POLL, SLOW_POLL = 0.05, 0.5
 
@@ -31,6 +32,7 @@ class Session:
         self.scheduler: Any = None
         self.lister: Any = None
         self.listing = asyncio.Lock()
+        self.recipients = Recipients(self.connect, self.listed_workers, fresh_for=2 * SLOW_POLL)
         self.nannies: dict[int, int] = {}  # By the pid of their command.
         self.said: set[str] = set()
 

@@ -8,12 +8,13 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from dask_hpa.inpod.drain.copier import Copier
+from dask_hpa.inpod.copier import Copier
 from dask_hpa.inpod.drain.freeze import fails_liveness
 from dask_hpa.inpod.drain.logs import log
 from dask_hpa.inpod.drain.pod import POD_ENV, Listener, pod_identity, split_address
-from dask_hpa.inpod.drain.remote import IS_IN_SHUFFLE, WARN_CLIENTS, allow_restarts, run_remotely, take_hold
+from dask_hpa.inpod.drain.remote import IS_IN_SHUFFLE, WARN_CLIENTS, allow_restarts, take_hold
 from dask_hpa.inpod.drain.session import QUICK_POLL, Session
+from dask_hpa.inpod.remote import run_remotely
 
 SILENCE = 1.0  # A worker that is mute for this long is shut off from the scheduler's side.
 IDLE_TICKS = 5  # CPU time that a process may use and still count as doing nothing.
@@ -48,7 +49,7 @@ class Worker:
     @property
     def copier(self) -> Copier:
         if self._copier is None:
-            self._copier = Copier(self.session, str(self.address), self.rpc)
+            self._copier = Copier(self.session.recipients, str(self.address), self.session.scheduler.add_keys)
         return self._copier
 
     @property

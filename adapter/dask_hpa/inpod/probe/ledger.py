@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from itertools import chain, islice
 from typing import Any
 
@@ -51,6 +52,8 @@ class Ledger(SchedulerPlugin):
         self.waiting = Waiting()
         self.device_groups: dict[str, Any] = {}
         self.joined: dict[str, float] = {}  # When each worker did, which starts its --lifetime.
+        self.finished = 0  # Tasks that have ended, well or badly.
+        self.on_pinned: Callable[[Any], None] = lambda task: None  # Told when a pinned task begins to wait.
         self.recount()
 
     def add_worker(self, scheduler: Any, worker: str) -> None:
@@ -78,8 +81,12 @@ class Ledger(SchedulerPlugin):
         if start not in RUNNABLE:
             if finish in RUNNABLE and key not in self.tally_of:
                 self.enter(self.scheduler.tasks[key])
-            elif finish == "waiting" and (task := self.scheduler.tasks[key]).waiting_on:
-                self.waiting.note(task)
+            elif finish == "waiting":
+                task = self.scheduler.tasks[key]
+                if task.waiting_on:
+                    self.waiting.note(task)
+                if (task.worker_restrictions or task.host_restrictions) and not task.loose_restrictions:
+                    self.on_pinned(task)
             return
         if start == "queued" and finish == "processing" and not self.shuffles:
             return  # Queued tasks have no restrictions, so it stays in its tally.
@@ -87,7 +94,10 @@ class Ledger(SchedulerPlugin):
             tally.tasks -= 1
             if not tally.tasks:
                 del (self.pins if tally.needs is None else self.tallies)[tally.label]
-        if finish == "memory":
+        if finish == "erred":
+            self.finished += 1
+        elif finish == "memory":
+            self.finished += 1
             prefix = tally.prefix if tally and tally.exact else self.scheduler.tasks[key].prefix
             if (average := prefix.duration_average) >= 0:
                 length = self.lengths[prefix.name]
