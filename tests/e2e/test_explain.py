@@ -69,7 +69,7 @@ def test_a_quota_is_the_cause_in_explain_status_events_and_the_gauge(stage, sand
     output = explained(user, "workers", "workers has 1 of 3 pods joined because a quota blocks new pods.")
     assert "Cause BlockedByQuota: a quota blocks 2 pods" in output
     assert "exceeded quota: tight" in output
-    assert "0 to 3: the group needed 3 pods" in output
+    assert "0 to 3 because 3 tasks were waiting or running" in output
     wait_for(lambda: stage.events("BlockedByQuota"), "the quota's Event")
     assert not stage.events("AtMaximum")
 

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 import yaml
+from pytest import approx
 
 from dask_hpa import clock, names
 from dask_hpa.kube.client import connect
@@ -27,7 +28,7 @@ UID = "a-group"
 CONFIG_MAP = f"{NAME}-state-{(learnt := Learnt()).shards.index(learnt.shard(UID))}"
 
 
-def test_start_up_times_and_usage_outlive_a_change_of_leader_and_a_restart(stage, adapter, sandbox):
+def test_start_up_times_usage_and_history_outlive_a_change_of_leader_and_a_restart(stage, adapter, sandbox):
     stage.start(scaled(low=0, high=1, window=1, annotations={names.PRICE: "3600"}))
     viewer = Commands(namespace_user(sandbox, stage.namespace, "view"), stage.namespace)
     stage.wait_for_decision(lambda found: found.wanted == 0, "the first reading")
@@ -40,9 +41,24 @@ def test_start_up_times_and_usage_outlive_a_change_of_leader_and_a_restart(stage
 
     def known():
         [group] = viewer.json("usage workers")["items"]
-        return stage.wait_for_decision(bool, "the group").startup, group["day"]["cost"], group["since"]
+        [past] = viewer.json("history workers --since 1h")["items"]
+        changes = [entry["sentence"] for entry in past["entries"] if entry["kind"] == "size"]
+        return (
+            stage.wait_for_decision(bool, "the group").startup,
+            group["day"]["cost"],
+            group["since"],
+            changes,
+        )
 
-    startup, cost, _ = before = known()
+    startup, cost, _, changes = before = known()
+    assert changes == [
+        "The size went from 0 to 1 because 1 task was waiting or running.",
+        "The size went from 1 to 0 because no tasks were left.",
+    ]
+    print(viewer.ok("history workers"), viewer.ok("usage --since 10m"))
+    assert viewer.json("usage --since 10m")["items"][0]["recent"]["cost"]["total"] == approx(
+        cost["total"], abs=5
+    )
     assert startup and cost["busy"] >= 2 and cost["starting"] > 0  # A pod-second costs 1.
     assert "workers" in viewer.ok("usage")
 
@@ -56,6 +72,11 @@ def test_start_up_times_and_usage_outlive_a_change_of_leader_and_a_restart(stage
     adapter.install()
     assert "outlive" not in adapter.start().process.output()
     assert known() == before, stage.decision().changes
+
+    sandbox.kubectl("delete", "deployment", "workers", "-n", stage.namespace)
+    wait_for(lambda: "workers (gone)" in viewer.ok("usage"), "the deleted group to stay in the bill")
+    assert viewer.json("usage workers")["items"][0]["day"]["cost"] == cost
+    assert "It was detached or deleted." in viewer.ok("history workers")
 
 
 @pytest.fixture
@@ -177,6 +198,6 @@ async def test_a_thousand_full_groups_take_eight_writes_which_keep_their_pace(st
     assert leader.writes == [200], "the next write waits until this one's bytes are paid for"
 
     await leader.keeper.flush()
-    assert leader.writes == [200] * shard.SHARDS
+    assert leader.writes == [200] * 8
     successor = await start(leads=False)
     assert all(successor.learnt.of(uid) == leader.learnt.of(uid) for uid in uids)

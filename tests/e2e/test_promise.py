@@ -128,7 +128,7 @@ def test_every_replica_gives_one_history_of_wakes_sleeps_and_attach(stage):
     # An HPA that looks every second may act on its old minimum before attach has written the new one.
     status = stage.wait_for_decision(lambda status: len(status.changes) >= 3, "the third change")
     assert [change.why for change in status.changes[:3]] == [
-        "the group needed 1 pod",
-        "the group needed no pods for 1 s",
+        "1 task was waiting or running",
+        "no tasks were left",
         "`dask-hpa attach` set it",
     ]

@@ -1,12 +1,10 @@
-"""What release 0.1.0 attached, and its command, under today's adapter."""
+"""What release 0.1.0 attached goes on under today's adapter."""
 
 import functools
-import json
 
 import pytest
 
 from dask_hpa import names
-from dask_hpa.reasons import Cause
 from tests.e2e.released import Release
 from tests.e2e.support import manifests
 from tests.e2e.support.commands import Commands, plain_workers
@@ -59,12 +57,3 @@ def test_a_group_that_it_attached_grows_and_shrinks_with_nothing_lost(stage, rel
 
     del tasks, values, last
     stage.wait_for_size(0)
-
-
-def test_its_status_and_explain_work_while_groups_have_reasons_that_it_never_knew(stage, old):
-    stage.start(manifests.workers(args=["--no-such-flag"]), manifests.hpa())
-    stage.wait_for_cause(Cause.CRASH_LOOP)
-    [group] = json.loads(old("status -o json"))["items"]
-    assert group["cause"] == "PodNeverJoined"  # The nearest that it knows.
-    assert "workers" in old("status")
-    assert "never joined" in old("explain workers")

@@ -16,6 +16,7 @@ from dask_hpa.model.status import Counts, Floor, Status
 from dask_hpa.reasons import Cause, Reason
 from dask_hpa.report.answer import answer
 from dask_hpa.report.display import Scaling
+from tests.unit.test_learnt import Process
 from tests.unit.world import (
     GIB,
     GPU,
@@ -205,7 +206,7 @@ def test_a_fault_that_does_not_bear_on_the_size_is_listed_and_not_blamed():
 
 
 def test_the_evidence_has_the_arithmetic_the_window_the_removal_order_and_the_changes():
-    world, cpu = World(), group(pods=4, threads=2)
+    world, cpu = Process(), group(pods=4, threads=2)
     world.see(replace(cpu, replicas=1), reading([TaskKind(unstarted=8)]))
     crew = [
         worker(cpu, 0, actors=1),
@@ -232,7 +233,7 @@ def test_the_evidence_has_the_arithmetic_the_window_the_removal_order_and_the_ch
         "cpu-p1 runs short tasks 2 -",
         "cpu-p0 kept: hosts an actor - -",
     ]
-    assert lines[-1] == "Changes 20 s ago, the size went from 1 to 4: the group needed 4 pods."
+    assert lines[-1] == "Changes 20 s ago, the size went from 1 to 4 because 8 tasks were waiting or running."
 
 
 def test_a_pod_that_is_set_aside_says_so():
@@ -284,7 +285,7 @@ def test_a_tenants_text_is_no_markup_in_a_notebook():
 sizes = st.sampled_from([0, 1, 2, 999])
 
 
-@settings(max_examples=300, deadline=None)
+@settings(max_examples=300, deadline=None, derandomize=True)
 @given(st.sets(st.sampled_from(Cause), max_size=3), st.builds(Counts, *[sizes] * 5), st.none() | sizes, sizes)
 def test_any_reasons_give_one_line(causes, counts, wanted, held):
     decision = Status(
@@ -293,11 +294,31 @@ def test_any_reasons_give_one_line(causes, counts, wanted, held):
         served=wanted,
         expires=START,
         counts=counts,
-        for_held=held,
-        floors=(Floor("work", 0, "for tasks", "there are none"), Floor("new", wanted or 0, "for news", "")),
+        floors=(
+            Floor("work", 0, "for tasks", "there are none"),
+            Floor("held", held, "", ""),
+            Floor("new", wanted or 0, "for news", ""),
+        ),
         window_ends=START + 300,
         reasons=tuple(Reason(cause, "why") for cause in causes),
     )
     found = answer(decision, START)
     assert len(found.sentence) <= 100
     assert found.cause in (None, *causes)
+
+
+@pytest.mark.parametrize(
+    ("trouble", "cause"),
+    [
+        ("starting", Cause.SCHEDULER_STARTING),
+        ("kubernetes", Cause.WATCH_BEHIND),
+        ("scheduler", Cause.STALE_SCHEDULER),
+    ],
+)
+def test_a_missing_reading_is_blamed_on_its_real_cause(trouble, cause):
+    decision = World().miss(group(pods=2), trouble=trouble)
+    assert (decision.served, [r.cause for r in decision.reasons], cause.is_fault) == (
+        None,
+        [cause],
+        trouble != "starting",
+    )

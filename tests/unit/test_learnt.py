@@ -4,17 +4,20 @@ import gzip
 import json
 import random
 import uuid
+from pathlib import Path
 
 import pytest
 
+from dask_hpa.model.decision import Decision
 from dask_hpa.model.reading import TaskKind
 from dask_hpa.policy import History, Rules, Snapshot
-from dask_hpa.policy.explain.usage import HOUR, Usage
 from dask_hpa.policy.forecast.arrivals import RETURNS_KEPT, Arrivals, Band, Return
 from dask_hpa.policy.observe.startup import Startups
 from dask_hpa.server.collect.planner import Planner
 from dask_hpa.server.learnt import codec
+from dask_hpa.server.learnt.recall import in_full
 from dask_hpa.server.learnt.shard import FORGET_AFTER, SETTLES_IN, Learnt, Shard
+from dask_hpa.server.learnt.usage import HOUR, Usage
 from dask_hpa.server.store import Store
 from dask_hpa.server.telemetry import Telemetry
 from tests.unit.world import START, Decided, World, group, reading, workers
@@ -27,13 +30,18 @@ class Process(World):
         super().__init__()
         self.now, self.store = now, Store()
         self.learnt, self.telemetry = self.store.learnt, Telemetry(self.store)
+        self.planner = Planner(self.learnt, self.telemetry)
 
-    def _plan(self, of, **fields):
-        snapshot = Snapshot((of,), self.last, self.read_at, **fields)
-        planner = Planner(self.learnt, self.telemetry)
-        [decision], self.history = planner.plan(snapshot, self.history, Rules(), self.now)
-        self.store.put(decision.status)
-        return Decided(decision)
+    def _plan(self, groups, **fields):
+        listed = tuple(groups) if isinstance(groups, list) else (groups,)
+        snapshot = Snapshot(listed, self.last, self.read_at, **fields)
+        planned, self.history = self.planner.plan(snapshot, self.history, Rules(), self.now)
+        decisions = []
+        for decision in planned:
+            self.store.put(decision.status)
+            status = in_full(self.learnt, decision.status, self.now, history=self.now)
+            decisions.append(Decided(Decision(status, decision.actions)))
+        return decisions if isinstance(groups, list) else decisions[0]
 
     def read_from(self, other):
         for ours, theirs in zip(self.learnt.shards, other.learnt.shards, strict=True):
@@ -67,6 +75,23 @@ def test_version_1_is_read_as_it_was_written():
         Usage: Usage(9, {27: tuple(bucket)}, {1: tuple(bucket)}),
     }
     assert codec.kinds().keys() >= {"Arrivals", "Startups", "Usage"}, "a renamed state is lost in an upgrade"
+
+
+def test_what_commit_0f349aa_stored_opens_whole():
+    """Its own planner and codec wrote the file, after eight jobs and a shortage of nodes."""
+    packed = Path(__file__).with_name("state-of-0f349aa.json.gz").read_bytes()
+    process, cpu = Process(START + 401), group(pods=4, low=0, high=4, window=0, prefer="balance")
+    shard = process.learnt.shards[2]
+    assert load(shard, gzip.decompress(packed)) == []
+    assert shard.entries[cpu.uid].foreign == {}
+    before, after = (
+        json.loads(body)["groups"][cpu.uid] for body in (gzip.decompress(packed), shard.take(START)[0])
+    )
+    assert before.keys() == after.keys() == {"Startups", "Usage", "Arrivals", "Shortage"}
+    assert all(after[kind].items() >= before[kind].items() for kind in before)
+
+    status = process.see(cpu, reading([], workers(cpu)))
+    assert (status.used.day["busy"], status.wanted) == (604, 4)
 
 
 def test_a_new_process_keeps_pods_warm_as_the_old_one_would_have():

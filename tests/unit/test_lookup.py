@@ -8,7 +8,10 @@ from dask_hpa.model.status import Report, Status
 
 
 def status(name, **labels):
-    return Status(namespace="team", name=name, uid=name, scheduler="s", wanted=0, served=0, labels=labels)
+    scheduler = "dask-scheduler" if name.startswith("dask-") else "s"
+    return Status(
+        namespace="team", name=name, uid=name, scheduler=scheduler, wanted=0, served=0, labels=labels
+    )
 
 
 def of_operator(cluster, group):
@@ -22,6 +25,9 @@ GROUPS = [
     of_operator("ml", "default"),
     status("gateway:0a1b"),
     status("plain"),
+    status("dask-cpu"),
+    status("dask-big-cpu"),
+    status("dask-tpu"),
 ]
 
 
@@ -34,6 +40,11 @@ GROUPS = [
         ("default", ["etl-default-workers", "ml-default-workers"]),
         ("0a1b", ["gateway:0a1b"]),
         ("team.0a1b", ["gateway:0a1b"]),
+        ("tpu", ["dask-tpu"]),
+        ("cpu", ["dask-big-cpu", "dask-cpu"]),
+        ("big-cpu", ["dask-big-cpu"]),
+        ("dask", ["dask-big-cpu", "dask-cpu", "dask-tpu"]),
+        ("pu", []),
         ("et", []),
         ("", []),
     ],

@@ -20,7 +20,9 @@ def table(*decisions, everywhere=False, now=NOW):
 
 def full():
     cpu = group(
-        pods=[pod("a"), pod("b"), pod("c"), pending("d"), pending("e"), pod("f", terminating=True)], high=5
+        pods=[pod("a"), pod("b"), pod("c"), pending("d"), pending("e"), pod("f", terminating=True)],
+        high=5,
+        created=START - 3.5 * 3600,
     )
     return decide(cpu, [TaskKind(unstarted=8)], [worker(cpu, 0, tasks=1), worker(cpu, 1)]).status
 
@@ -34,13 +36,13 @@ def stale():
 def test_a_row_has_each_count_the_age_and_the_cause():
     assert table(full()) == [
         "GROUP  WANTED  REQUESTED  READY  JOINED  BUSY  DRAINING  AGE  HELD BY",
-        "cpu         9          5      3       2     1         1   2s  AtMaximum",
+        "cpu         9          5      3       2     1         1   3h  AtMaximum",
     ]
 
 
 def test_unknown_is_never_shown_as_zero():
     row = table(stale(), now=START + 46)[1]
-    assert row.split() == ["cpu", "?", "2", "2", "?", "?", "0", "45s", "StaleScheduler"]
+    assert row.split() == ["cpu", "?", "2", "2", "?", "?", "0", "?", "StaleScheduler"]
     document = described(stale(), START + 46)
     assert (document["wanted"], document["counts"]["joined"], document["counts"]["ready"]) == (None, None, 2)
 

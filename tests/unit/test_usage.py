@@ -8,8 +8,9 @@ from pytest import approx
 from dask_hpa.cli import usage as command
 from dask_hpa.model.reading import TaskKind
 from dask_hpa.model.status import Floor, Report, Status, Use, Used
-from dask_hpa.policy.explain.usage import DAY, HOUR, Usage, pods_by_use
 from dask_hpa.reasons import Cause
+from dask_hpa.server.learnt.recall import former_groups, in_full
+from dask_hpa.server.learnt.usage import DAY, HOUR, Usage, pods_by_use
 from tests.unit.test_learnt import Process
 from tests.unit.world import START, decide, group, pending, pod, reading, worker, workers
 
@@ -35,7 +36,7 @@ def test_each_pod_on_a_node_has_one_use():
         worker(cpu, 4, tasks=1),
     ]
     status = decide(cpu, [TaskKind()], seen).status
-    assert status.for_data == 2
+    assert status.floor("data").pods == 2
     assert named(pods_by_use(cpu, status)) == {"busy": 2, "starting": 1, "data": 1, "idle": 2}
 
 
@@ -139,3 +140,50 @@ def test_a_spare_pod_counts_for_data_before_it_counts_as_warm():
     for later, split in (3, {"data": 2, "warm": 1, "idle": 1}), (9, {"data": 2, "warm": 2}):
         warmed = replace(status, floors=(*status.floors, Floor("warm", later, "", "", Cause.WARM)))
         assert named(pods_by_use(cpu, warmed)) == split
+
+
+def test_a_stretch_of_time_costs_what_its_pods_did():
+    process, asleep, awake = Process(), group(low=0, price=36), group(pods=4, low=0, price=36)
+    process.see(awake, reading([TaskKind()], workers(awake, tasks=1)))
+    process.see(asleep, reading(), after=500)
+    process.see(awake, reading([TaskKind()], workers(awake, tasks=1)), after=500)
+    process.see(awake, reading([], workers(awake)), after=100)
+    status = process.see(asleep, reading(), after=25).status
+    now = process.now + 75
+
+    def last(seconds):
+        shown = in_full(process.learnt, status, now, since=seconds)
+        lines = command.summary(Report(now, (shown,)), False, seconds)
+        return command.described(shown)["recent"]["cost"], [click.unstyle(line) for line in lines]
+
+    cost, lines = last(300)
+    assert (cost["busy"], cost["idle"], cost["total"]) == (4, 1, 5)
+    assert (lines[0], lines[2].split()[-1], len(lines)) == ("Pod-hours in the last 5 min", "5.00", 3)
+    assert last(150)[0]["busy"] == 2
+    cost, lines = last(DAY)
+    assert (cost["total"], lines[-1]) == (25, "The count for cpu began 20 min ago.")
+
+
+def test_a_detached_group_keeps_its_cost_for_a_week_and_through_a_restart():
+    old, cpu = Process(), group(pods=2, price=180)
+    for _ in range(2):
+        status = old.see(cpu, reading([], workers(cpu)), after=10).status
+    old.planner.end(status, old.now)
+    learnt, now = Process().read_from(old).learnt, old.now + 6 * DAY
+    learnt.forget_the_gone(now)
+    assert former_groups(learnt, "other") == []
+    [gone] = (in_full(learnt, each, now) for each in former_groups(learnt, "ns"))
+    lines = command.summary(Report(now, (gone,)), False)
+    assert lines[6].split() == ["cpu", "(gone)", "0", "0", "0", "0", "0.01", "0.01", "1.00"]
+
+    learnt.forget_the_gone(now + 2 * DAY)
+    assert not any(shard.entries for shard in learnt.shards)
+    old.see(cpu, reading([], workers(cpu)), after=10)
+    assert former_groups(old.learnt, "ns") == [], "it was attached again"
+
+
+@pytest.mark.parametrize("hold", ["own client", "located", "uncopyable", "no room"])
+def test_a_pod_that_a_result_holds_is_not_busy(hold):
+    cpu = group(pods=1)
+    status = decide(cpu, [], workers(cpu, keys=1, bytes=1, hold=hold)).status
+    assert named(pods_by_use(cpu, status)) == {"data": 1}

@@ -9,6 +9,7 @@ COMMANDS = (
     "detach",
     "status",
     "explain",
+    "history",
     "usage",
     "warm",
     "pause",

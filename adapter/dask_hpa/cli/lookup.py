@@ -18,21 +18,29 @@ from dask_hpa.text import printable
 
 
 async def find_groups(
-    kube: Kube, namespace: str | None, target: str, *, everywhere: bool = False, pods: bool = False
+    kube: Kube,
+    namespace: str | None,
+    target: str,
+    *,
+    everywhere: bool = False,
+    pods: bool = False,
+    **past: float,
 ) -> Report:
     """The group of that name, or else every group of that short name or cluster. There is at least one.
 
-    The groups are all of one namespace. Raises NoSuchGroup, another KubeError or a ClickException.
+    With `former`, they may be detached or deleted ones. They are all of one namespace.
+    Raises NoSuchGroup, another KubeError or a ClickException.
     """
     name, scope = _full_name(target), None if everywhere else namespace or kube.namespace
     try:
-        report, _ = await fetch_visible(kube, namespace, everywhere, name, pods=pods)
+        report, _ = await fetch_visible(kube, namespace, everywhere, name, pods=pods, **past)
     except NoSuchGroup as absence:
         report = Report(0, ())
         with contextlib.suppress(KubeError):
-            report = await fetch_report(kube, scope, pods=pods)
+            report = await fetch_report(kube, scope, None, pods=pods, **past)
         known = sorted({group.name for group in report.items})
-        report = replace(report, items=() if "/" in target else meant_by(name, report.items))
+        found = meant_by(name, (*report.items, *report.former), exactly="/" in target)
+        report = replace(report, items=found, former=())
         if not report.items:
             alike = [other for other in known if name in other] or difflib.get_close_matches(name, known)
             hint = f". Did you mean {' or '.join(alike[:3])}?" if alike else ""
@@ -51,8 +59,15 @@ def only_group(report: Report, target: str) -> Status:
     return report.items[0]
 
 
-def meant_by(name: str, groups: Sequence[Status]) -> tuple[Status, ...]:
-    return tuple(sorted((group for group in groups if name in _other_names(group)), key=lambda g: g.name))
+def meant_by(name: str, groups: Sequence[Status], exactly: bool = False) -> tuple[Status, ...]:
+    found = [group for group in groups if group.name == name]
+    if not found and not exactly:
+        found = (
+            [group for group in groups if name in _other_names(group)]
+            or [group for group in groups if group.name.endswith(f"-{name}")]
+            or [group for group in groups if group.scheduler in (name, f"{name}-scheduler")]
+        )
+    return tuple(sorted(found, key=lambda group: group.name))
 
 
 def _other_names(group: Status) -> set[str]:

@@ -2,7 +2,6 @@
 
 import click
 
-from dask_hpa import text
 from dask_hpa.cli.layout import table, wrap
 from dask_hpa.model.status import Report, Status
 from dask_hpa.report.answer import answer
@@ -11,10 +10,11 @@ HEADER = ("GROUP", "WANTED", "REQUESTED", "READY", "JOINED", "BUSY", "DRAINING",
 LEGEND = (
     "WANTED is how many pods the work needs, and REQUESTED is how many Kubernetes has been asked for. "
     "Of those, READY ones have started, JOINED ones have a worker on the scheduler, and BUSY ones run a "
-    "task. DRAINING pods hand over their work before they leave. AGE is the time since the scheduler was "
-    "read, and HELD BY names the reason for the size. A question mark is a number that is unknown."
+    "task. DRAINING pods hand over their work before they leave. AGE is the time since the group was "
+    "created, and HELD BY names the reason for the size. A question mark is a number that is unknown."
 )
 AGE = HEADER.index("AGE")
+_UNITS = ("d", 86400), ("h", 3600), ("m", 60)
 
 
 def overview(report: Report, with_namespaces: bool) -> list[str]:
@@ -31,7 +31,7 @@ def overview(report: Report, with_namespaces: bool) -> list[str]:
 
 
 def gist(report: Report) -> object:
-    """What a watcher would call a change. The reading's age is none."""
+    """What a watcher would call a change. The age is none."""
     rows = ((_row(group, report.now, True), _faults(group)) for group in report.items)
     return [(row[:AGE], row[AGE + 1 :], faults) for row, faults in rows]
 
@@ -40,13 +40,17 @@ def _row(group: Status, now: float, with_namespace: bool) -> list[str]:
     counts, cause = group.counts, answer(group, now).cause
     wanted = group.wanted if group.is_current(now) else "?"
     joined, busy = (counts.joined, counts.busy) if group.is_judged(now) else ("?", "?")
-    age = "never" if group.read_at is None else text.duration(max(0, round(now - group.read_at)))
     return [
         f"{group.namespace}/{group.name}" if with_namespace else group.name,
         *map(str, (wanted, counts.requested, counts.ready, joined, busy, counts.draining)),
-        age.replace(" ", ""),
+        _age(max(0.0, now - group.created)) if group.created else "?",
         cause.value if cause else "-",
     ]
+
+
+def _age(seconds: float) -> str:
+    unit, length = next((each for each in _UNITS if seconds >= 2 * each[1]), ("s", 1))
+    return f"{seconds // length:.0f}{unit}"
 
 
 def _faults(group: Status) -> str:

@@ -8,7 +8,7 @@ from dask_hpa.cli.layout import show, wrap
 from dask_hpa.cli.lookup import find_groups, only_group
 from dask_hpa.kube.client import Kube, KubeError, path
 from dask_hpa.model.cluster import WarmUp
-from dask_hpa.model.status import Report, Status
+from dask_hpa.model.status import Status
 from dask_hpa.reasons import Cause, Role
 from dask_hpa.workload import values
 from dask_hpa.workload.timetable import write_warm_up
@@ -61,7 +61,7 @@ def command(
         if pods is None or seconds is None:
             await _annotate(kube, group, None)
             return [f"{group.name} is no longer kept warm."]
-        _check(report, group, pods)
+        _check(group, pods)
         until = report.now + seconds  # By the adapter's clock.
         await _annotate(kube, group, write_warm_up(WarmUp(pods, until)))
         held = [r.message for r in group.reasons if r.cause in _PASSING or r.cause.role is Role.SHORTFALL]
@@ -74,12 +74,7 @@ def command(
     show(line for sentence in with_cluster(kubeconfig, context, warm) for line in wrap(sentence))
 
 
-def _check(report: Report, group: Status, pods: int) -> None:
-    if names.WARM not in report.settings:
-        raise click.ClickException(
-            f"the adapter does not know {names.WARM}, and would hold the size of {group.name}; "
-            "upgrade the dask-hpa chart first"
-        )
+def _check(group: Status, pods: int) -> None:
     for reason in group.reasons:
         if reason.cause.role is Role.STANDSTILL and reason.cause not in _PASSING:
             raise click.ClickException(f"{group.name} can't grow: {text.printable(reason.message, 600)}")

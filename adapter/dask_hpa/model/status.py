@@ -1,10 +1,11 @@
 """What is shown of one group, with everything needed to explain its size."""
 
 from enum import IntEnum, StrEnum
-from typing import Self
+from typing import Annotated, Self
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
+from dask_hpa.model.bounds import Amount, Count, Seconds, Serial, Text
 from dask_hpa.model.cluster import Group, Subject
 from dask_hpa.reasons import Cause, Reason
 
@@ -123,30 +124,36 @@ class Use(StrEnum):
     UNKNOWN = "unknown"  # Its scheduler could not be read.
 
 
+Split = Annotated[tuple[Amount, ...], Meta(min_length=len(Use), max_length=len(Use))]  # One for each use.
+Time = Seconds  # Since the epoch.
+
+
 class Used(Struct, frozen=True):
     """Pod-seconds by `Use`."""
 
     since: float  # When counting began.
     day: dict[str, float]
     week: dict[str, float]
+    recent: dict[str, float] = {}  # In the stretch that was asked for,
+    recent_since: float | None = None  # which begins here, or later if the history does.
 
 
 class Step(Struct, frozen=True, gc=False, array_like=True):
     """How a group stood from `at` until the next step. Its fields are stored by their order."""
 
-    at: float
-    size: int  # Pods requested.
-    wanted: int | None
-    joined: int
-    uses: tuple[float, float, float, float, float, float]  # The mean number of pods in each `Use`.
-    why: str = ""  # The cause, if the size changed.
+    at: Time
+    size: Count  # Pods requested.
+    wanted: Serial | None
+    joined: Count
+    uses: Split  # The mean number of pods in each.
+    why: Text = ""  # The cause, if the size changed.
     short: Cause | None = None  # What kept it from the pods that it wanted, or kept that number unknown.
-    tasks: int = 0  # Interrupted, by workers that left.
-    results: int = 0  # Lost with them.
+    tasks: Serial = 0  # Interrupted, by workers that left.
+    results: Serial = 0  # Lost with them.
     # To save room, an old step may stand for several changes. `size` is then the last one's, and `why` is
     # the cause of the peak.
-    folded: int = 0
-    peak: int = 0
+    folded: Count = 0
+    peak: Count = 0
 
 
 class Status(Struct, frozen=True, kw_only=True):
@@ -157,6 +164,7 @@ class Status(Struct, frozen=True, kw_only=True):
     labels: dict[str, str] = {}
     sized_by: str = ""  # What sets its size, if no HPA can. Nothing is then served.
     subject: Subject | None = None  # None is the Deployment of the group's name.
+    created: float = 0.0  # 0 is unknown.
 
     # Pods that the work needs now. None is unknown, which is never zero.
     wanted: int | None
@@ -174,9 +182,6 @@ class Status(Struct, frozen=True, kw_only=True):
     counts: Counts = Counts()
     shares: tuple[Share, ...] = ()
     floors: tuple[Floor, ...] = ()  # `wanted` is the largest.
-    for_work: int = 0  # Three of the floors again, under their released names.
-    for_held: int = 0
-    for_data: int = 0
     data_bytes: int = 0
     target_duration: float = 5.0
     startup: float | None = None  # Measured, from a pod's creation to its joining.
@@ -186,7 +191,7 @@ class Status(Struct, frozen=True, kw_only=True):
     window: float | None = None
     window_ends: float | None = None
     pods: tuple[PodVerdict, ...] = ()  # In removal order; draining pods last.
-    changes: tuple[Change, ...] = ()  # The last few changes of size, oldest first.
+    changes: tuple[Change, ...] = ()  # The last few changes of size, oldest first. Only beside `used`.
     history: tuple[Step, ...] = ()  # Oldest first. Only in a report that was asked for it.
     losses: Losses | None = None  # None if the scheduler does not count them.
     price: float | None = None  # Of one pod for an hour.
@@ -196,6 +201,10 @@ class Status(Struct, frozen=True, kw_only=True):
     def has_metric(self) -> bool:
         """False for a group that its platform sizes. No pod of it is marked, and nothing is served."""
         return not self.sized_by
+
+    def floor(self, name: str) -> Floor:
+        """`work` and `held` are there whenever `wanted` is known."""
+        return next(floor for floor in self.floors if floor.name == name)
 
     def has(self, cause: Cause) -> bool:
         return any(reason.cause is cause for reason in self.reasons)
@@ -218,6 +227,7 @@ class Status(Struct, frozen=True, kw_only=True):
             labels=group.labels,
             sized_by=group.sized_by,
             subject=group.subject,
+            created=group.created,
             price=group.settings.price,
             wanted=None,
             served=None,
@@ -230,5 +240,4 @@ class Report(Struct, frozen=True):
     now: float  # The adapter's clock, which the statuses' times are on.
     items: tuple[Status, ...]
     kind: str = "DaskGroupReportList"
-    # The annotations that this adapter knows; it holds a group that has any other. Empty from release 0.1.0.
-    settings: tuple[str, ...] = ()
+    former: tuple[Status, ...] = ()  # Groups that were detached or deleted. Only on request.

@@ -138,4 +138,5 @@ class Cause(StrEnum):
     UNMAPPED = ("UnmappedWorkers", NOTE, OTHER, "a busy worker can't be matched to its pod")
     AT_MINIMUM = ("AtMinimum", NOTE, OTHER, "that is its minimum")
     SIZED_ELSEWHERE = ("SizedElsewhere", NOTE, OTHER, "something else sets its size")
+    DETACHED = ("Detached", NOTE, STANDSTILL, "it was detached or deleted")
     # fmt: on

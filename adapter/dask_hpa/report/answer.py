@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from dask_hpa import text
-from dask_hpa.model.status import Floor, Status
+from dask_hpa.model.status import Status
 from dask_hpa.reasons import Cause, Role
 
 WIDTH = 100  # Summaries quote no tenant's text, so that the sentence always fits one line.
@@ -109,16 +109,16 @@ def _too_many(group: Status, wanted: int, now: float) -> tuple[str, Cause | None
 def _settled(group: Status, wanted: int) -> tuple[str, Cause | None]:
     """The size is right, so say what makes it so."""
     requested = group.counts.requested
-    if requested and group.for_work == requested:
+    if requested and group.floor("work").pods == requested:
         for limit in (Cause.AT_MAXIMUM, Cause.TOO_LATE, Cause.NOT_WORTH):
             if group.has(limit):
                 return f" because {limit.summary}", limit
-        return f" because {_floor(group, 'work').sentence}", None
+        return f" because {group.floor('work').sentence}", None
     if not requested and group.has(Cause.TOO_LATE):
         return " because the work will be done before one could join", Cause.TOO_LATE
     if wanted < requested or requested == (group.minimum or 0):
         return _at_least_size(group)
-    if group.for_held == requested:
+    if group.floor("held").pods == requested:
         return _held(group)
     floor = max(group.floors, key=lambda floor: floor.pods)
     cause = floor.cause if floor.cause and group.has(floor.cause) else None
@@ -141,17 +141,13 @@ def _held(group: Status) -> tuple[str, Cause | None]:
 
 
 def _at_least_size(group: Status) -> tuple[str, Cause | None]:
-    cause, demand = Cause.AT_MINIMUM if group.has(Cause.AT_MINIMUM) else None, _floor(group, "work").sentence
-    if not group.for_work and group.has(Cause.FITS_NO_GROUP):
+    cause, demand = Cause.AT_MINIMUM if group.has(Cause.AT_MINIMUM) else None, group.floor("work").sentence
+    if not group.floor("work").pods and group.has(Cause.FITS_NO_GROUP):
         cause, demand = Cause.FITS_NO_GROUP, Cause.FITS_NO_GROUP.summary
     return (
         f" because that is its minimum; {demand}" if group.counts.requested else f" because {demand}",
         cause,
     )
-
-
-def _floor(group: Status, name: str) -> Floor:
-    return next(floor for floor in group.floors if floor.name == name)
 
 
 def _needs(wanted: int) -> str:

@@ -173,7 +173,8 @@ def _data(pod: PodVerdict) -> str:
 
 def _changes(group: Status, now: float) -> Iterator[str]:
     for change in reversed(group.changes):
-        yield f"{_ago(change.at, now)}, the size went from {change.old:,} to {change.new:,}: {change.why}."
+        went = f"the size went from {change.old:,} to {change.new:,}"
+        yield f"{_ago(change.at, now)}, {went} because {change.why}."
 
 
 def _pods(number: int) -> str:

@@ -1,5 +1,6 @@
 """Reads the adapter's report through whichever aggregated API it owns."""
 
+import math
 import re
 from collections.abc import Iterator
 from typing import Literal
@@ -9,7 +10,6 @@ import msgspec
 from dask_hpa import names
 from dask_hpa.kube.client import Kube, KubeError, Params, path
 from dask_hpa.model.status import Report
-from dask_hpa.report.released import SCHEMA, from_released_adapter
 from dask_hpa.text import printable
 
 Api = Literal["custom", "external", "status"]
@@ -34,18 +34,22 @@ class NoSuchGroup(KubeError):
 
 
 async def fetch_report(
-    kube: Kube, namespace: str | None, name: str | None = None, *, pods: bool = False
+    kube: Kube, namespace: str | None, name: str | None = None, *, pods: bool = False, **past: float
 ) -> Report:
     """One group, one namespace's groups, or with no namespace all of them. Lists have `pods` on request.
+
+    `past` may ask for the seconds of `history` to give, the usage `since` so many ago, and `former` groups.
 
     Raises KubeError: NotInstalled, NoSuchGroup, code 403 without the rights, or another when it is down.
     """
     for part, form in ((namespace, OBJECT_NAME), (name, GROUP_NAME)):
         if part is not None and not form.fullmatch(part):
             raise KubeError(f'"{printable(part, 80)}" is not a Kubernetes name', 400)
+    asked = {key: str(math.ceil(value)) for key, value in past.items() if value}
+    asked |= {"pods": "true"} if pods else {}
     refusals: dict[Api, KubeError] = {}
     for api, route, params in _routes(namespace, name):
-        params = {**(params or {}), "schema": SCHEMA, **({"pods": "true"} if pods else {})}
+        params = {**(params or {}), **asked}
         try:
             report = msgspec.json.decode(await kube.raw("GET", route, params=params), type=Report)
         except msgspec.DecodeError as error:
@@ -55,7 +59,7 @@ async def fetch_report(
                 raise
             refusals[api] = error
         else:
-            items = tuple(from_released_adapter(item) for item in report.items if name in (None, item.name))
+            items = tuple(item for item in report.items if name in (None, item.name))
             if name and not items:
                 raise _no_such_group(namespace, name)
             return msgspec.structs.replace(report, items=items)

@@ -29,7 +29,7 @@ class Job:
             stage.submit(f"{gate}-{n}", gate=gate, workers=[name]) for n, name in enumerate(workers)
         ]
         wait_for(lambda: {task.key for task in self._early} <= stage.journal.running().keys(), "two tasks")
-        stage.wait_for_decision(lambda d: d.for_held == 2, "both pods to be held")
+        stage.wait_for_decision(lambda d: d.wanted and d.floor("held").pods == 2, "both pods to be held")
 
     def set_window(self, seconds):
         behavior = {"scaleDown": {"stabilizationWindowSeconds": seconds}}
@@ -53,7 +53,7 @@ class Job:
         stage = self.stage
         self._resume()
         newest = wait_for(lambda: stage.journal.running().get("late"), "the third task to run")
-        stage.wait_for_decision(lambda d: d.for_held == 3, "all three pods to be held")
+        stage.wait_for_decision(lambda d: d.wanted and d.floor("held").pods == 3, "all three pods to be held")
         assert not self.deleted_pods(), "a pod was removed while all were needed"
 
         # Left to itself the ReplicaSet would now remove the newest pod, which is the busy one.

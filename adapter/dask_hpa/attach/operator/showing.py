@@ -13,10 +13,11 @@ from dask_hpa.report.display import Scaling
 from dask_hpa.report.fetch import fetch_report
 
 _CATCHES_UP_WITHIN = 5.0
+_HISTORY_SHOWN = 3600
 
 
 async def read_scaling(kube: Kube, namespace: str, cluster: str) -> Scaling:
-    report = await fetch_report(kube, namespace, pods=True)
+    report = await fetch_report(kube, namespace, pods=True, history=_HISTORY_SHOWN)
     groups = (group for group in report.items if group.scheduler == scheduler_of_cluster(cluster))
     return Scaling(cluster, tuple(sorted(groups, key=lambda group: group.name)), report.now)
 

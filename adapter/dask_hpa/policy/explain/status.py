@@ -8,7 +8,6 @@ from dask_hpa import text
 from dask_hpa.model.cluster import Group
 from dask_hpa.model.status import Floor, PodVerdict, Status
 from dask_hpa.policy.explain import pod_reasons, setup_reasons, shrink_reasons
-from dask_hpa.policy.explain.changes import Published, track_size
 from dask_hpa.policy.explain.limit_reasons import of_limits
 from dask_hpa.policy.forecast.allocation import Allocation
 from dask_hpa.policy.inputs import Snapshot
@@ -51,8 +50,8 @@ def sized_status(
 ) -> Status:
     """With no shrink, its platform sizes the group."""
     view, group = seen.view, seen.view.group
-    pods, work = {floor.name: floor.pods for floor in floors}, allocation.work[view]
-    wanted, reasons = max(pods.values()), list(of_floors) if shrink else []
+    work, wanted = allocation.work[view], max(floor.pods for floor in floors)
+    reasons = list(of_floors) if shrink else []
     if shrink and group.hpa and not group.frozen:
         delay = shrink_reasons.of_shrink(view, shrink, allocation)
         waits = shrink.window.ends is not None and not delay
@@ -63,9 +62,6 @@ def sized_status(
         _status(seen, snapshot, allocation, reasons, allocation.now),
         wanted=wanted,
         floors=tuple(floors),
-        for_work=pods["work"],
-        for_held=pods["held"],
-        for_data=pods["data"],
         shares=tuple(work.shares),
         data_bytes=allocation.data[view].bytes,
         pods=_verdicts(view),
@@ -74,7 +70,6 @@ def sized_status(
         return status
     error = _surge_error(group, shrink.served) if group.frozen or shrink.served > wanted else ""
     served = None if error else shrink.served
-    view.remember(Published(served))
     return replace(
         status, served=served, error=error, window_ends=None if group.frozen else shrink.window.ends
     )
@@ -96,7 +91,6 @@ def _status(
     now: float,
 ) -> Status:
     view, group, hpa = seen.view, seen.view.group, seen.view.group.hpa
-    view.remember(sizes := track_size(view, now))
     gone = allocation is not None and not allocation.has_scheduler
     return replace(
         Status.undecided(group),
@@ -114,7 +108,6 @@ def _status(
         minimum=view.minimum,
         maximum=hpa.maximum if hpa else None,
         window=hpa.down_window if hpa else None,
-        changes=sizes.changes,
         losses=seen.losses,
     )
 

@@ -1,5 +1,6 @@
 """The bodies of the metric and report routes, from memory."""
 
+import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
@@ -8,14 +9,12 @@ from msgspec import structs
 from dask_hpa import clock, names
 from dask_hpa.kube.client import Json
 from dask_hpa.model.status import Report, Status
-from dask_hpa.policy.explain.usage import Usage
-from dask_hpa.report.released import for_released_client
 from dask_hpa.server.api import selectors
 from dask_hpa.server.api.replies import Refusal
 from dask_hpa.server.api.review import Access
+from dask_hpa.server.learnt.recall import former_groups, in_full
 from dask_hpa.server.store import Store, Unknown
 from dask_hpa.text import printable
-from dask_hpa.workload.settings import KNOWN
 
 
 class Answers:
@@ -43,8 +42,13 @@ class Answers:
             groups = [group for group in groups if metric_selector.matches(_metric_labels(group))]
 
         if names.METRIC not in (access.resource, access.subresource):
-            in_full = name is not None or query.get("pods") == "true"
-            return _report([self._shown(group, in_full) for group in groups], query.get("schema"))
+            unfiltered = name is None and not selector.terms and not metric_selector.terms
+            former = (
+                former_groups(self._store.learnt, access.namespace or None)
+                if unfiltered and query.get("former")
+                else []
+            )
+            return self._report(groups, former, name is not None or query.get("pods") == "true", query)
         if not access.namespace:
             raise Refusal(404, f"{names.METRIC} is namespaced; ask under namespaces/NAMESPACE/")
         groups = [group for group in groups if name or group.has_metric]
@@ -59,10 +63,18 @@ class Answers:
         self._check(namespace)
         return _value(self._store, self._groups(namespace, name)[0], clock.now())
 
-    def _shown(self, group: Status, in_full: bool) -> Status:
-        if not in_full:
-            return structs.replace(group, pods=())
-        return structs.replace(group, used=self._store.learnt.recall(group.uid, Usage).used(clock.now()))
+    def _report(
+        self, groups: list[Status], former: list[Status], full: bool, query: Mapping[str, str]
+    ) -> Report:
+        now, history, since = clock.now(), _seconds(query, "history"), _seconds(query, "since")
+
+        def shown(listed: list[Status]) -> tuple[Status, ...]:
+            listed.sort(key=lambda group: (group.namespace, group.name))
+            if not full:
+                return tuple(structs.replace(group, pods=()) for group in listed)
+            return tuple(in_full(self._store.learnt, group, now, history, since) for group in listed)
+
+        return Report(now, shown(groups), former=shown(former))
 
     def _check(self, namespace: str) -> None:
         if namespace and self._watched and namespace not in self._watched:
@@ -90,10 +102,10 @@ class Answers:
         return found
 
 
-def _report(groups: list[Status], schema: str | None) -> Report:
-    groups.sort(key=lambda group: (group.namespace, group.name))
-    shown = tuple(groups if schema else map(for_released_client, groups))
-    return Report(clock.now(), shown, settings=KNOWN)
+def _seconds(query: Mapping[str, str], key: str) -> int:
+    if not re.fullmatch("[0-9]{1,10}", typed := query.get(key, "0")):
+        raise Refusal(400, f'{key} takes whole seconds, not "{printable(typed, 40)}"')
+    return int(typed)
 
 
 def _external(store: Store, groups: list[Status]) -> Json:

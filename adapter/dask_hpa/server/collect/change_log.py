@@ -25,9 +25,6 @@ def log_change(before: Status | None, after: Status) -> None:
     if before is None:
         log.info("%s: a worker group of scheduler %s", group, after.scheduler)
         return
-    if after.changes and after.changes != before.changes:
-        change = after.changes[-1]
-        log.info("%s: went from %d to %d pods: %s", group, change.old, change.new, change.why)
     if (direction := _direction(after)) and direction != _direction(before):
         floors = ", ".join(f"{floor.pods} {floor.purpose}" for floor in after.floors)
         log.info("%s: asks for %d pods, has %d: %s", group, after.served, after.counts.requested, floors)

@@ -217,6 +217,7 @@ class Collector:
         if stored and stored.uid == status.uid:  # Not a new Deployment of the same name.
             self._store.remove(status.namespace, status.name)
         self._store.forget(status.uid)
+        self._planner.end(status, clock.now())
         self._telemetry.forget(status.uid)
         for writer in self._writers:
             writer.forget(status.uid)

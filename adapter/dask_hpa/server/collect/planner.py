@@ -1,4 +1,4 @@
-"""The policy, with what is learnt going in and coming out, and the pods' time counted."""
+"""The policy, with what is learnt going in and coming out, and the pods' time and the history recorded."""
 
 import logging
 
@@ -6,12 +6,14 @@ from msgspec.structs import replace
 
 from dask_hpa.model.cluster import Group
 from dask_hpa.model.decision import Decision
-from dask_hpa.model.status import Status, Use
+from dask_hpa.model.status import Split, Status, Use
 from dask_hpa.policy import History, Rules, Snapshot, plan
-from dask_hpa.policy.explain.usage import NOTHING, Split, Usage, pods_by_use, unknown
+from dask_hpa.policy.actions.quota import Refused
 from dask_hpa.policy.inputs import LastingState, LearntState, Memory
 from dask_hpa.policy.tuning import STALE_AFTER
+from dask_hpa.server.learnt.recorder import Recorder
 from dask_hpa.server.learnt.shard import Learnt
+from dask_hpa.server.learnt.usage import NOTHING, Usage, pods_by_use, unknown
 from dask_hpa.server.telemetry import Telemetry
 
 log = logging.getLogger(__name__)
@@ -27,6 +29,7 @@ class _InUse(LastingState, frozen=True):
 class Planner:
     def __init__(self, learnt: Learnt, telemetry: Telemetry) -> None:
         self._learnt, self._telemetry = learnt, telemetry
+        self._recorder = Recorder(learnt)
 
     def plan(
         self, snapshot: Snapshot, history: History, rules: Rules, now: float
@@ -46,13 +49,21 @@ class Planner:
             for state in memory.values():
                 if isinstance(state, LearntState):
                     shard.note(group.uid, group.namespace, state, now)
-            usage = self._counted(group, decision.status, memory, now)
-            shard.note(group.uid, group.namespace, usage, now, STORE_USAGE_WITHIN)
+            uses = pods_by_use(group, decision.status)
+            shard.note(
+                group.uid, group.namespace, self._counted(group, uses, memory, now), now, STORE_USAGE_WITHIN
+            )
+            if snapshot.read_at is not None or snapshot.error:  # A start of the adapter is no outage.
+                retrying = isinstance(refused := memory.get(Refused), Refused) and bool(refused.lowered)
+                self._recorder.record(group, decision.status, uses, retrying, now)
         return decisions, history
 
-    def _counted(self, group: Group, status: Status, memory: Memory, now: float) -> Usage:
+    def end(self, status: Status, now: float) -> None:
+        self._recorder.end(status, now)
+
+    def _counted(self, group: Group, uses: Split, memory: Memory, now: float) -> Usage:
         """The time since the last plan goes to the uses that it found."""
-        before, memory[_InUse] = memory.get(_InUse), _InUse(pods_by_use(group, status), now)
+        before, memory[_InUse] = memory.get(_InUse), _InUse(uses, now)
         seconds = NOTHING
         if isinstance(before, _InUse) and any(before.pods):
             elapsed = now - before.at

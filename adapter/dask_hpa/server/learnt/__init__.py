@@ -1,4 +1,4 @@
-"""What the policy learns of each group, kept in ConfigMaps so that it outlives the process.
+"""What the policy learns of each group, and its usage and history, kept in ConfigMaps to outlive the process.
 
-Losing any of it costs only efficiency.
+Losing any of it costs only efficiency and the record.
 """

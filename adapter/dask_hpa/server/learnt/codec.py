@@ -14,6 +14,7 @@ from dask_hpa.policy.inputs import LearntState
 
 KEY = "v1.json.gz"  # In the ConfigMap's binaryData. A release that changes `Document` takes another.
 MOST_BYTES = 1_000_000  # Before compression. It leaves half of the ConfigMap to another release's key.
+MOST_HISTORY_BYTES = 2 * MOST_BYTES  # It is digits and a few sentences, which compress to under a third.
 
 Stored = dict[str, Raw]
 
@@ -33,10 +34,10 @@ def kinds() -> dict[str, type[LearntState]]:
 
 
 def encode(
-    groups: Iterable[tuple[str, Mapping[str, LearntState | Raw]]], saved: float
+    groups: Iterable[tuple[str, Mapping[str, LearntState | Raw]]], saved: float, room: int
 ) -> tuple[bytes, list[str]]:
     """The JSON, and the groups that it has no room for. Earlier ones are preferred."""
-    kept, left_out, room = {}, [], MOST_BYTES - 100
+    kept, left_out, room = {}, [], room - 100
     for uid, states in groups:
         body = msgspec.json.encode(states)
         if (size := len(uid) + len(body) + 4) <= room:
@@ -54,7 +55,7 @@ def decode(packed: bytes) -> Document:
     """Raises ValueError. Each state is decoded later, so that a bad one spoils no other."""
     stream = zlib.decompressobj(wbits=zlib.MAX_WBITS | 16)
     try:
-        body = stream.decompress(packed, 2 * MOST_BYTES)
+        body = stream.decompress(packed, MOST_HISTORY_BYTES)
         if not stream.eof:
             raise ValueError("it is cut short, or too large")
         return msgspec.json.decode(body, type=Document)

@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 PAUSE = 2.0  # Between writes, at the least.
 BYTES_PER_SECOND = 20_000
 RETRY_AFTER = 30.0
+SWEEP_EVERY = 60.0
 LOAD_WITHIN, FLUSH_WITHIN = 5.0, 3.0
 GROUPS_PER_TURN = 20
 CURE = "`helm upgrade` creates its ConfigMaps and its rights to them"
@@ -42,6 +43,7 @@ class _Place:
 class Keeper:
     def __init__(self, kube: Kube, lease: Lease, learnt: Learnt, namespace: str, name: str) -> None:
         self._kube, self._lease, self._namespace = kube, lease, namespace
+        self._learnt, self._swept = learnt, clock.now()
         self._places = {
             f"{name}-state-{number}": _Place(f"{name}-state-{number}", shard)
             for number, shard in enumerate(learnt.shards)
@@ -119,8 +121,9 @@ class Keeper:
 
     async def _write(self) -> None:
         while True:
-            for place in self._places.values():
-                place.shard.forget_the_gone(clock.now())
+            if clock.now() - self._swept > SWEEP_EVERY:
+                self._swept = clock.now()
+                self._learnt.forget_the_gone(self._swept)
             async with self._writing:
                 due = self._due_by(clock.now())
                 size = await self._store(due[0]) if due else 0

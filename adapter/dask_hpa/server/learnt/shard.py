@@ -3,7 +3,7 @@
 import math
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar, cast
 
@@ -12,11 +12,15 @@ from msgspec import Raw
 
 from dask_hpa.policy.inputs import LearntState
 from dask_hpa.server.learnt import codec
+from dask_hpa.server.learnt.history import KEPT_FOR, SizeHistory
 
-SHARDS = 8  # The chart makes as many ConfigMaps.
+# The chart makes as many ConfigMaps. The second half has the histories, which so crowd out nothing.
+SHARDS = 16
+_HALF = SHARDS // 2
 # By then every replica has seen the same event, so none adds it again to what the leader stored.
 SETTLES_IN = 5.0
 FORGET_AFTER = 3600.0
+FORMER_KEPT = 200  # Groups that are gone, and whose history and usage are still shown.
 
 L = TypeVar("L", bound=LearntState)
 
@@ -30,7 +34,8 @@ class Entry:
 
 
 class Shard:
-    def __init__(self) -> None:
+    def __init__(self, room: int = codec.MOST_BYTES) -> None:
+        self._room = room
         self.entries: dict[str, Entry] = {}
         self.due = math.inf  # When it should next be stored.
         self._changed = -math.inf
@@ -61,15 +66,16 @@ class Shard:
                 damaged.append(name)
         return damaged
 
-    def forget_the_gone(self, now: float) -> None:
+    def forget_the_gone(self, now: float, spared: Container[str] = ()) -> None:
         for uid in [uid for uid, entry in self.entries.items() if now - entry.seen > FORGET_AFTER]:
-            del self.entries[uid]
-            self.due = min(self.due, now)
+            if uid not in spared:
+                del self.entries[uid]
+                self.due = min(self.due, now)
 
     def take(self, now: float) -> tuple[bytes, list[str]]:
         """Its JSON, and the groups left out. It counts as stored, unless it has yet to settle."""
         self.due = self._changed + SETTLES_IN if now < self._changed + SETTLES_IN else math.inf
-        return codec.encode(self._fairly(), now)
+        return codec.encode(self._fairly(), now, self._room)
 
     def _fairly(self) -> Iterator[tuple[str, Mapping[str, LearntState | Raw]]]:
         """Namespaces take turns, so that one with too many groups crowds out only its own."""
@@ -85,10 +91,30 @@ class Shard:
 
 class Learnt:
     def __init__(self) -> None:
-        self.shards = [Shard() for _ in range(SHARDS)]
+        self.shards = [
+            Shard(codec.MOST_BYTES if n < _HALF else codec.MOST_HISTORY_BYTES) for n in range(SHARDS)
+        ]
 
     def shard(self, uid: str) -> Shard:
-        return self.shards[zlib.crc32(uid.encode()) % SHARDS]
+        return self.shards[zlib.crc32(uid.encode()) % _HALF]
+
+    def history_shard(self, uid: str) -> Shard:
+        return self.shards[_HALF + zlib.crc32(uid.encode()) % _HALF]
+
+    def history(self, uid: str) -> SizeHistory:
+        return _history(self.history_shard(uid).entries.get(uid))
+
+    def former(self) -> dict[str, SizeHistory]:
+        """The groups that were detached or deleted, by UID."""
+        entries = (item for shard in self.shards[_HALF:] for item in shard.entries.items())
+        return {uid: past for uid, entry in entries if (past := _history(entry)).ended is not None}
+
+    def forget_the_gone(self, now: float) -> None:
+        ended = {uid: past.ended or 0 for uid, past in self.former().items()}
+        latest = sorted(ended, key=ended.__getitem__)[-FORMER_KEPT:]
+        spared = {uid for uid in latest if now - ended[uid] < KEPT_FOR}
+        for shard in self.shards:
+            shard.forget_the_gone(now, spared)
 
     def of(self, uid: str) -> dict[type[LearntState], LearntState]:
         entry = self.shard(uid).entries.get(uid)
@@ -96,3 +122,7 @@ class Learnt:
 
     def recall(self, uid: str, kind: type[L]) -> L:
         return cast(L, self.of(uid).get(kind) or kind())
+
+
+def _history(entry: Entry | None) -> SizeHistory:
+    return cast(SizeHistory, (entry and entry.states.get(SizeHistory)) or SizeHistory())

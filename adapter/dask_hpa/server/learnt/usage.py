@@ -1,21 +1,20 @@
 """What a group's pods are used for, and the pod-seconds of each use over the last day and week."""
 
 from operator import add
-from typing import Annotated
 
-from msgspec import Meta
+from msgspec import field
 
+from dask_hpa.model.bounds import Count
 from dask_hpa.model.cluster import Group
-from dask_hpa.model.status import Activity, PodVerdict, Status, Tier, Use, Used
+from dask_hpa.model.status import Activity, PodVerdict, Split, Status, Tier, Time, Use, Used
 from dask_hpa.policy.inputs import LearntState
 from dask_hpa.reasons import Cause
 
 HOUR, DAY = 3600, 86400
 HOURS_KEPT, DAYS_KEPT = 24, 7
 
-# One number for each `Use`, in its order.
-Split = Annotated[tuple[float, ...], Meta(min_length=len(Use), max_length=len(Use))]
-Buckets = dict[int, Split]  # By hours or days since the epoch. One with no pod is absent.
+# By hours or days since the epoch. One with no pod is absent.
+Buckets = dict[Count, Split]
 
 NOTHING: Split = (0, 0, 0, 0, 0, 0)
 # A floor with any other cause keeps pods for work that has not come yet.
@@ -28,15 +27,18 @@ _USE_WITHOUT_TASKS = {
     Activity.STARTING: Use.STARTING,
     Activity.UNMAPPED: Use.UNKNOWN,
     Activity.UNDRAINED: Use.DATA,
+    Activity.OWN_CLIENT: Use.DATA,
+    Activity.LOCATED: Use.DATA,
+    Activity.UNCOPYABLE: Use.DATA,
+    Activity.NO_ROOM: Use.DATA,
     Activity.KEPT: Use.WARM,
 }
-_MAY_WORK = (Activity.UNDRAINED, Activity.KEPT)
 
 
 class Usage(LearntState, frozen=True):
-    since: float | None = None  # When counting began.
-    hours: Buckets = {}
-    days: Buckets = {}
+    since: Time | None = None  # When counting began.
+    hours: Buckets = field(default_factory=dict)
+    days: Buckets = field(default_factory=dict)
 
     def plus(self, seconds: Split, now: float) -> "Usage":
         if not any(seconds):
@@ -58,7 +60,7 @@ class Usage(LearntState, frozen=True):
 
 def _added(buckets: Buckets, index: int, seconds: Split, kept: int) -> Buckets:
     if index not in buckets:  # Whole seconds take half the room.
-        buckets = {at: tuple(map(round, split)) for at, split in buckets.items() if at >= index - kept}
+        buckets = {at: tuple(map(round, split)) for at, split in buckets.items() if 0 <= index - at <= kept}
     return {**buckets, index: tuple(map(add, buckets.get(index, NOTHING), seconds))}
 
 
@@ -69,7 +71,7 @@ def _fuller(ours: Buckets, theirs: Buckets, kept: int) -> Buckets:
 
 def _total(buckets: Buckets, now: float, span: int) -> dict[str, float]:
     """The oldest bucket counts by the share of it that lies within the span."""
-    shares = {at: min(1.0, max(0.0, at + 1 - (now - span))) for at in buckets}
+    shares = {at: min(1.0, max(0.0, at + 1 - (now - span))) for at in buckets if at <= now + 1}
     return {
         use.value: round(sum(share * buckets[at][column] for at, share in shares.items()), 1)
         for column, use in enumerate(Use)
@@ -103,8 +105,10 @@ def pods_by_use(group: Group, status: Status) -> Split:
 
 def _use(pod: PodVerdict) -> Use | None:
     """None for a pod that could take a task."""
+    if pod.tasks:
+        return Use.BUSY
     if pod.activity in _USE_WITHOUT_TASKS:
-        return Use.BUSY if pod.tasks and pod.activity in _MAY_WORK else _USE_WITHOUT_TASKS[pod.activity]
-    if pod.tasks or pod.tier >= Tier.BUSY:
+        return _USE_WITHOUT_TASKS[pod.activity]
+    if pod.tier >= Tier.BUSY:
         return Use.BUSY
     return Use.DATA if pod.bytes else Use.IDLE
