@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 import time
 
 import dask
@@ -43,6 +44,34 @@ def test_running_tasks_end_and_the_rest_moves(cluster, jobs):
     assert jobs.starts == ["gpu", "later", "plain", "running", "seceded"]
     assert list(cluster.statuses()) == [cluster.stayer.address]
     assert f"{pod.address}: retired" in pod.log
+
+
+@pytest.mark.parametrize("nanny", [True, pytest.param(False, marks=slow)])
+def test_a_worker_that_is_aside_and_empty_closes_in_its_own_time_before_sigterm(cluster, tmp_path, nanny):
+    pod, began, gate = cluster.pod(nanny=nanny).joined(), tmp_path / "began", tmp_path / "gate"
+
+    async def install(dask_worker):
+        class Upload:
+            async def teardown(self, worker):
+                began.touch()
+                while not gate.exists():
+                    await __import__("asyncio").sleep(0.02)
+
+        dask_worker.plugins["upload"] = Upload()
+
+    address = pod.address
+    cluster.client.run(install, workers=[address])
+    cluster.ask(lambda s: s.handle_worker_status_change("closing_gracefully", address, "aside"))
+    hook = pod.drain()
+    wait_until(lambda: began.exists() and address not in cluster.statuses(), "the teardown")
+    with pytest.raises(subprocess.TimeoutExpired):
+        hook.process.wait(1)
+    hook.signal(signal.SIGSTOP)
+    gate.touch()
+    with pytest.raises(subprocess.TimeoutExpired):  # A hook that its container's end kills counts as failed.
+        pod.process.wait(2)
+    hook.signal(signal.SIGCONT)
+    assert (hook.wait(), pod.wait()) == (0, 0)
 
 
 def test_scattered_data_outlives_a_task_that_overruns_the_notice(cluster, jobs):

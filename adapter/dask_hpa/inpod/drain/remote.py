@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import os
+import threading
 import time
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from dask_hpa.inpod.remote import Source
 
 
-def take_hold(dask_worker: Any, variables: dict[str, str]) -> dict[str, Any] | None:
+def take_hold(dask_worker: Any, variables: dict[str, str], hook: int) -> dict[str, Any] | None:
     """Say who this worker is and, if it is the pod's, give it a handler. `run` would log every poll."""
     from distributed.core import Status
     from distributed.worker_state_machine import FreeKeysEvent
@@ -41,6 +44,13 @@ def take_hold(dask_worker: Any, variables: dict[str, str]) -> dict[str, Any] | N
                     worker.batched_send({"op": "reschedule", "key": key, "stimulus_id": stimulus})
         return {"shuffling": shuffling, "actors": list(worker.state.actors)}
 
+    def outlive_hook() -> None:
+        """If the worker's process ended first, so would the container, and the hook would count as failed."""
+        with suppress(OSError, IndexError):
+            while Path(f"/proc/{hook}/stat").read_bytes().rpartition(b")")[2].split()[0] != b"Z":
+                time.sleep(0.05)
+
+    threading.Thread(target=outlive_hook, name="dask-hpa-drain", daemon=False).start()
     worker.handlers.update(dask_hpa_steer=steer)
     return {"name": str(worker.name), "scheduler": worker.scheduler.address, "nanny": worker.nanny}
 

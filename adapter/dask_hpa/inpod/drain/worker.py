@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import inspect
+import os
 import time
 from contextlib import suppress
 from typing import Any
@@ -14,6 +15,7 @@ from dask_hpa.inpod.drain.logs import log
 from dask_hpa.inpod.drain.pod import POD_ENV, Listener, pod_identity, split_address
 from dask_hpa.inpod.drain.remote import IS_IN_SHUFFLE, WARN_CLIENTS, allow_restarts, take_hold
 from dask_hpa.inpod.drain.session import QUICK_POLL, Session
+from dask_hpa.inpod.printable import printable
 from dask_hpa.inpod.remote import run_remotely
 
 SILENCE = 1.0  # A worker that is mute for this long is shut off from the scheduler's side.
@@ -61,7 +63,8 @@ class Worker:
         self.task.cancel()
 
     async def steer(self) -> None:
-        facts = await run_remotely(self.rpc.run, take_hold, variables=dict(zip(POD_ENV, pod_identity())))
+        variables = dict(zip(POD_ENV, pod_identity()))
+        facts = await run_remotely(self.rpc.run, take_hold, variables=variables, hook=os.getpid())
         if facts is None:
             self.address = None
             self.task.cancel()
@@ -96,6 +99,13 @@ class Worker:
             await run_remotely(self.nanny.run, allow_restarts, allowed=True)
 
     async def leave(self) -> None:
+        await self.leave_scheduler()
+        if self.address and self.settled and not self.left_mute:
+            # SIGTERM follows the hook, and would give its plugins 8 s to tear down. `Drain` ends this wait
+            # when the worker stops listening.
+            await asyncio.sleep(max(0.0, self.session.cutoff - time.monotonic()))
+
+    async def leave_scheduler(self) -> None:
         session = self.session
         orderly, freezing = (
             asyncio.ensure_future(session.persist(step))
@@ -274,6 +284,7 @@ class Worker:
         planned = {"expected" if "expected" in parameters else "safe": True}
         self.being_removed = True
         await self.session.scheduler.unregister(address=self.address, stimulus_id="dask-hpa-drain", **planned)
+        self.being_removed = False
 
     async def name_losses(self) -> None:
         """To the clients too, since the pod's log goes with the pod."""
@@ -282,7 +293,7 @@ class Worker:
         if lost:
             named = ", ".join(map(self.copier.describe, lost[:NAMED_LOSSES]))
             more = f" and {len(lost) - NAMED_LOSSES} more" * (len(lost) > NAMED_LOSSES)
-            message = f"pod {pod_identity()[0]} left with the only copy of {named}{more}"
+            message = printable(f"pod {pod_identity()[0]} left with the only copy of {named}{more}")
             log.error("%s", message)
             with suppress(ValueError, RuntimeError):
                 call = self.session.scheduler.run_function
