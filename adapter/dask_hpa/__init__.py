@@ -3,10 +3,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__all__ = ["Refusal", "RequestFailed", "Scaling", "adapt", "explain", "prepare", "request"]
+__all__ = ["Refusal", "RequestFailed", "Scaling", "adapt", "explain", "joblib_backend", "prepare", "request"]
 
 if TYPE_CHECKING:
-    from dask_hpa.asking import RequestFailed, request
+    from dask_hpa.asking import RequestFailed, joblib_backend, request
     from dask_hpa.attach.objects import Refusal
     from dask_hpa.attach.operator.notebook import adapt, explain, prepare
     from dask_hpa.report.display import Scaling
@@ -16,7 +16,8 @@ else:
         """Loaded on first use, since the server imports this package too."""
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        module = "asking" if name in ("request", "RequestFailed") else "attach.operator.notebook"
+        asks = name in ("request", "RequestFailed", "joblib_backend")
+        module = "asking" if asks else "attach.operator.notebook"
         return getattr(import_module(f"dask_hpa.{module}"), name)
 
     def __dir__():

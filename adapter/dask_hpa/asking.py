@@ -1,4 +1,4 @@
-"""`dask_hpa.request`: pods for a block of code, asked for through the Dask scheduler."""
+"""`dask_hpa.request` and `joblib_backend`: pods for a block of code, asked for through the scheduler."""
 
 import asyncio
 import contextlib
@@ -6,6 +6,7 @@ import operator
 import sys
 import time
 import uuid
+from collections.abc import Iterator
 from typing import Any, Self
 
 from dask_hpa import text
@@ -14,6 +15,8 @@ from dask_hpa.workload import values
 POLL = 0.25
 UNANSWERED = 45.0  # Longer than an adapter's restart.
 BAR = 20
+# joblib keeps two tasks for each thread in flight. That looks like too little work to be worth a pod.
+TASKS_AHEAD, MOST_AHEAD = 100, 20_000
 
 
 class RequestFailed(RuntimeError):
@@ -26,6 +29,7 @@ class Request:
     def __init__(self, client: Any, pods: int, group: str, timeout: float | None, progress: bool) -> None:
         self.pods, self.group = pods, group
         self.workers: list[str] = []
+        self.threads = 0  # That the scheduler's groups would have at their maximum.
         self._client, self._timeout, self._progress = client, timeout, progress
         self._asked_of, self._name, self._shown = group, uuid.uuid4().hex, ""
 
@@ -96,7 +100,7 @@ class Request:
         ready, note = min(state["ready"], self.pods), text.printable(state["note"])
         self._show(ready, "" if state["granted"] else note)
         if state["granted"]:
-            self.workers = list(state["workers"])
+            self.workers, self.threads = list(state["workers"]), state.get("threads", 0)
             return True
         if state["unanswered"] > UNANSWERED:
             raise RequestFailed(
@@ -158,3 +162,36 @@ def request(
     except ValueError as error:
         raise ValueError(f"timeout is {timeout!r}; {error}") from None
     return Request(client, operator.index(pods), (group or "").strip(), seconds, progress)
+
+
+@contextlib.contextmanager
+def joblib_backend(
+    client: Any, *, timeout: float | str | None = None, progress: bool = True, **submit_options: Any
+) -> Iterator[None]:
+    """Run joblib's work on the cluster, sized by what the groups could offer and not by what they have now.
+
+        with dask_hpa.joblib_backend(client):
+            GridSearchCV(model, grid, n_jobs=-1).fit(X, y)
+
+    It waits for one pod as `request` does, and keeps it until the block ends. The tasks bring the others.
+    Other keywords go to joblib's Dask backend, such as `scatter=[X]` or `resources={"GPU": 1}`.
+    """
+    import joblib  # type: ignore[import-untyped]
+    from joblib._dask import DaskDistributedBackend  # type: ignore[import-untyped]
+
+    class Scaling(DaskDistributedBackend):  # type: ignore[misc]
+        def effective_n_jobs(self, n_jobs: int) -> int:
+            present: int = sum(client.nthreads().values())
+            return max(2, present, first.threads)  # With one, joblib would run the work in this process.
+
+        def configure(self, n_jobs: int = 1, parallel: Any = None, **options: Any) -> int:
+            threads: int = super().configure(n_jobs, parallel, **options)
+            if parallel is not None and str(parallel.pre_dispatch).replace(" ", "") == "2*n_jobs":
+                parallel.pre_dispatch = max(2 * threads, min(TASKS_AHEAD * threads, MOST_AHEAD))
+            return threads
+
+    with (
+        request(client, 1, timeout=timeout, progress=progress) as first,
+        joblib.parallel_config(Scaling(client=client, **submit_options)),
+    ):
+        yield
