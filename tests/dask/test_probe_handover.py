@@ -1,9 +1,8 @@
-"""The probe hands waiting resource-restricted tasks to free workers."""
+"""The probe gets waiting tasks to the workers that can run them."""
 
 import asyncio
 from collections import Counter
 
-import dask
 import pytest
 from distributed.core import Status
 
@@ -99,12 +98,9 @@ async def test_nothing_moves_to_a_draining_worker_or_out_of_its_restriction(prob
     assert assigned == [0, 2]
 
 
-@pytest.mark.parametrize("switch", ["rebalance", "stealing"])
-async def test_it_can_be_switched_off(live, monkeypatch, switch):
-    if switch == "rebalance":
-        monkeypatch.setenv("DASK_HPA_REBALANCE", "false")
-    with dask.config.set({"distributed.scheduler.work-stealing": switch != "stealing"}):
-        await live.start()
+async def test_it_can_be_switched_off(live, monkeypatch):
+    monkeypatch.setenv("DASK_HPA_REBALANCE", "false")
+    await live.start()
     futures = await crowd(live)
     await live.worker("second", threads=8, GPU=1)
 

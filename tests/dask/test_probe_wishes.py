@@ -29,7 +29,16 @@ async def test_a_client_that_waits_for_a_worker_is_demand_until_it_has_one(probe
     await probed.reading(lambda reading: reading.waits.workers == 1)
     await probed.worker("a")
     await waiting
+    await probed.client.submit(abs, 1)
     await probed.reading(lambda reading: reading.waits.workers == 0)
+
+
+async def test_a_warning_about_a_task_that_fits_no_group_spells_out_control_characters(probed):
+    needs = {"GPU\x1b[2J\n": 1}
+    future = probed.client.submit(abs, 1, resources=needs)
+    with pytest.warns(UserWarning, match=r"needs GPU\\x1b\[2J\\n=1") as caught:
+        await advise_until(probed, lambda: len(caught), unfit=(needs,))
+    assert not future.done()
 
 
 async def advise_until(probed, done, **advice):

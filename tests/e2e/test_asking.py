@@ -38,6 +38,8 @@ def test_a_client_that_waits_wakes_the_cheapest_group_and_one_that_is_only_conne
     stage.client.wait_for_workers(2, timeout=90)
     assert stage.replicas("team-gpu") == 0
     del table
+    holds(lambda: len(stage.client.nthreads()) == 2, "they stay for the client to begin", 3 + 3 * WINDOW)
+    assert stage.client.submit(abs, -1).result() == 1
     stage.wait_for_size(0, "team-cpu")
 
 

@@ -37,14 +37,18 @@ INSTALL_PORTER = Source(
 
 
 async def run_remotely(call: Callable[..., Awaitable[Any]], function: object, **kwargs: object) -> Any:
-    import cloudpickle  # The hook may not yet have the worker's interpreter.
+    # Imported late, since the hook may first have to switch to the worker's interpreter.
+    import cloudpickle
+    from distributed.protocol.serialize import Serialized, deserialize
 
     reply = await call(
         function=cloudpickle.dumps(function, protocol=4), kwargs=pickle.dumps(kwargs, protocol=4)
     )
     if reply["status"] != "OK":
         raise RuntimeError(reply.get("exception_text"))
-    return reply["result"]
+    result = reply["result"]
+    # The scheduler leaves its workers' replies as they came.
+    return deserialize(result.header, result.frames) if isinstance(result, Serialized) else result
 
 
 class RemotePorter:

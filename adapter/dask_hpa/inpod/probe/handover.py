@@ -6,6 +6,8 @@ import asyncio
 from itertools import chain, islice
 from typing import Any
 
+from distributed.stealing import WorkStealing
+
 from dask_hpa.inpod.probe.ledger import Ledger
 from dask_hpa.inpod.probe.needs import MIN_AMOUNT, Needs, fits, needs_of, take
 from dask_hpa.inpod.probe.slices import Steps, in_slices, logger
@@ -13,6 +15,7 @@ from dask_hpa.inpod.probe.threads import cancelled_threads, holding_threads, loa
 
 HANDOVER_SHARE = 0.003  # Of the scheduler's time.
 MIN_PAUSE, MAX_PAUSE = 0.5, 5.0
+MOST_MOVED = 500  # From one worker in one round.
 
 
 def room_of(worker: Any) -> dict[str, float]:
@@ -22,15 +25,27 @@ def room_of(worker: Any) -> dict[str, float]:
     return room
 
 
+class Handshake(WorkStealing):
+    """For a scheduler whose stealing is off. It moves no task by itself."""
+
+    def balance(self) -> None:
+        pass
+
+
 class Handover:
     """Dask's stealing counts threads, so it leaves GPU tasks behind one GPU while others are free.
 
     It also leaves a few tasks on a paused worker, or behind a cancelled task that keeps its thread.
+    With stealing off, it leaves every task where it was first sent, and added pods would get none.
     Moves go through its handshake, in which the worker gives a task up only if it has not started.
     """
 
-    def __init__(self, ledger: Ledger, stealing: Any) -> None:
-        self.ledger, self.scheduler, self.stealing = ledger, ledger.scheduler, stealing
+    def __init__(self, ledger: Ledger, stealing: Any = None) -> None:
+        self.ledger, self.scheduler = ledger, ledger.scheduler
+        if not (hasattr(WorkStealing, "move_task_request") and hasattr(self.scheduler, "get_comm_cost")):
+            raise LookupError("Dask no longer moves tasks in the way that the probe knows")
+        extensions = self.scheduler.extensions
+        self.stealing = extensions["stealing"] = extensions.get("stealing") or Handshake(self.scheduler)
 
     async def run(self) -> None:
         pause = MIN_PAUSE
@@ -43,25 +58,44 @@ class Handover:
                 pause = 60
 
     def steps(self) -> Steps:
-        yield from self.free_from_stalled()
+        yield from self.fill_free_threads()
         yield from self.spread_restricted()
 
-    def free_from_stalled(self) -> Steps:
-        s, givers = self.scheduler, []
+    def fill_free_threads(self) -> Steps:
+        """From stalled workers and, if Dask does not steal, from any that has tasks waiting."""
+        s, givers, alone = self.scheduler, {}, isinstance(self.stealing, Handshake)
         for worker in list(s.workers.values()):
-            if worker.processing and (worker.status.name == "paused" or cancelled_threads(worker)):
-                givers.append(worker)
+            stalled = worker.processing and (worker.status.name == "paused" or cancelled_threads(worker))
+            if stalled or (alone and load(worker) > worker.nthreads):
+                givers[worker] = bool(stalled)
             yield
-        free = {w: w.nthreads - cancelled_threads(w) - load(w) for w in s.running} if givers else {}
-        for giver in givers:
-            started = holding_threads(giver).keys() | giver.long_running
-            for task in [task for task in islice(giver.processing, 100) if task not in started]:
-                if not task.actor and not self.ledger.is_pinned(task):
-                    idle = (worker for worker, threads in free.items() if threads > 0 and worker is not giver)
-                    takers = (worker for worker in idle if fits(needs_of(task), room_of(worker)))
-                    if (taker := next(takers, None)) and self.move(task, giver, taker, stuck=True):
-                        free[taker] -= 1
-                yield
+        free: dict[Any, float] = {}
+        for worker in s.running if givers else ():
+            promised = max(0, self.stealing.in_flight_tasks.get(worker, 0))
+            if (threads := worker.nthreads - cancelled_threads(worker) - load(worker) - promised) > 0:
+                free[worker] = threads
+        for giver in sorted(givers, key=load, reverse=True):
+            yield from self.give(giver, givers[giver], free)
+
+    def give(self, giver: Any, stalled: bool, free: dict[Any, float]) -> Steps:
+        started = holding_threads(giver).keys() | giver.long_running
+        waiting = [
+            task for task in islice(giver.processing, MOST_MOVED if free else 0) if task not in started
+        ]
+        spare = len(waiting) - (0 if stalled else len(waiting) // (len(free) + 1))
+        for task in sorted(waiting, key=lambda task: task.priority or ()):
+            if not (spare and free):
+                return
+            if not task.actor and not self.ledger.is_pinned(task):
+                needs, others = needs_of(task), (worker for worker in free if worker is not giver)
+                taker = next((worker for worker in others if not needs or fits(needs, room_of(worker))), None)
+                if taker and self.move(task, giver, taker, stalled):
+                    # Short tasks go in a batch, or the taker would be idle for most of the pause.
+                    seconds, spare = self.ledger.seconds(task.prefix), spare - 1
+                    left = free.pop(taker) - (1 if seconds is None else min(1, seconds / MIN_PAUSE))
+                    if left > 0:
+                        free[taker] = left
+            yield
 
     def spread_restricted(self) -> Steps:
         if not any(tally.needs for tally in self.ledger.tallies.values()):

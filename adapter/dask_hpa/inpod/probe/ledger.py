@@ -52,6 +52,7 @@ class Ledger(SchedulerPlugin):
         self.waiting = Waiting()
         self.device_groups: dict[str, Any] = {}
         self.joined: dict[str, float] = {}  # When each worker did, which starts its --lifetime.
+        self.submitted: dict[str, float] = {}  # When each client last did.
         self.finished = 0  # Tasks that have ended, well or badly.
         self.on_pinned: Callable[[Any], None] = lambda task: None  # Told when a pinned task begins to wait.
         self.recount()
@@ -61,6 +62,12 @@ class Ledger(SchedulerPlugin):
 
     def remove_worker(self, scheduler: Any, worker: str, **kwargs: Any) -> None:
         self.joined.pop(worker, None)
+
+    def update_graph(self, scheduler: Any, *args: Any, client: str = "", **kwargs: Any) -> None:
+        self.submitted[client] = time.monotonic()
+
+    def remove_client(self, scheduler: Any, client: str) -> None:
+        self.submitted.pop(client, None)
 
     def recount(self) -> None:
         """Also picks up restrictions that changed, which is no transition."""

@@ -6,6 +6,7 @@ import time
 from itertools import islice
 from typing import Any
 
+from dask_hpa.inpod.printable import printable
 from dask_hpa.inpod.probe.ledger import Ledger
 from dask_hpa.inpod.probe.needs import Needs, amounts, needs_of
 from dask_hpa.inpod.probe.slices import Steps
@@ -51,7 +52,7 @@ class Misfits:
             return
         self.warned.add((client, needs))
         listed = ",".join(f"{name}={amount:g}" for name, amount in needs)
-        message = (
+        message = printable(
             f"dask-hpa: task {task.key!r} needs {listed}, which no worker group offers, so it will wait "
             f"({offers}). Correct the task's resources, or attach a group that has them."
         )
