@@ -39,3 +39,8 @@ def size(number: float) -> str:
 def needs(resources: Mapping[str, float]) -> str:
     listed = ",".join(f"{name}={amount:g}" for name, amount in sorted(resources.items()))
     return printable(listed, 80) or "no resources"
+
+
+def amount(value: float) -> str:
+    """Pod-hours or money. A little is not shown as none."""
+    return f"{value:,.2f}" if value >= 0.005 else "<0.01" if value else "0"

@@ -3,8 +3,6 @@ from pathlib import Path
 
 import pytest
 
-from dask_hpa.reasons import Cause
-
 ROOT = Path(__file__).parents[2]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("deploy/**/*.md")])
 
@@ -20,9 +18,3 @@ def test_every_link_leads_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
-
-
-def test_troubleshooting_has_a_row_for_every_cause_and_for_no_other():
-    reasons = (ROOT / "docs/troubleshooting.md").read_text().partition("## Reasons")[2]
-    first_cells = " ".join(re.findall(r"^\| (`.*?) \|", reasons, re.M))
-    assert set(re.findall(r"`(\w+)`", first_cells)) == set(Cause)

@@ -11,7 +11,7 @@ from rich.cells import cell_len
 
 from dask_hpa.cli.explanation import explanation
 from dask_hpa.model.cluster import Problem
-from dask_hpa.model.reading import Shrinks, TaskKind
+from dask_hpa.model.reading import ClientWaits, Request, Shrinks, TaskKind
 from dask_hpa.model.status import Counts, Floor, Status
 from dask_hpa.reasons import Cause, Reason
 from dask_hpa.report.answer import answer
@@ -88,6 +88,7 @@ def shrinking(shrinks=None):
 
 HOMELESS = [TaskKind(GPU, unstarted=2)]
 NO_NODE = pending("b", scheduled=False, unschedulable="0/3 nodes are available")
+QUEUED = pending("b", START - 900, scheduled=False, gates=("kueue.x-k8s.io/admission",))
 # fmt: off
 STATES = {
     "2 pods because its tasks need 2": (None, busy(group(pods=2))),
@@ -104,14 +105,14 @@ STATES = {
         ("AtMinimum", said(group(pods=2, low=2))),
     "1 pod because that is its minimum; there are no tasks for it":
         (None, holding(group(pods=1), keys=1, bytes=9)),
-    "2 pods because that is its minimum; its tasks need 1":
+    "2 pods because that is its minimum while awake; its tasks need 1":
         ("AtMinimum", said(with_hpa(group(pods=2, low=0), minimum=2), 1)),
     "3 pods; it needs none, but the scale-down window has 60 s to run":
         ("WaitingOutWindow", said(group(pods=3))),
     "2 pods; it needs none, but the scale-down window has 59 s to run":
         ("WaitingOutWindow", said(with_hpa(group(pods=2, low=0), minimum=2))),
     "3 pods; it needs none, and has yet to be scaled down":
-        ("WaitingOutWindow", (settle(group(pods=3), reading([], workers(group(pods=3)))), START + 100)),
+        (None, (settle(group(pods=3), reading([], workers(group(pods=3)))), START + 100)),
     "3 pods; it needs 1, but the pods to remove are not yet marked": ("MarkingVictims", shrinking()),
     "3 pods; it needs 1, but the pods to remove are being emptied":
         ("EmptyingPods", shrinking(Shrinks({"uid-cpu-p1": "emptying"}))),
@@ -140,9 +141,10 @@ STATES = {
         ("HPAInactive", busy(with_hpa(group(pods=2), active=False, message="no metric"), 2)),
     "no pods because the waiting tasks fit no group": ("FitsNoGroup", said(group(low=0), kinds=HOMELESS)),
     "1 of 3 pods joined because a quota blocks new pods":
-        ("BlockedByQuota", with_one_more([], 2, replicas=3, create_failure="exceeded quota")),
+        ("BlockedByQuota", with_one_more([], 2, replicas=3, create_failure="exceeded quota: tight")),
     "1 of 2 pods joined because Kubernetes finds no node for new pods":
         ("Unschedulable", with_one_more([NO_NODE])),
+    "1 of 2 pods joined because new pods wait in a queue": ("Queued", with_one_more([QUEUED])),
     "1 of 3 pods joined because the image can't be pulled; others are starting":
         ("ImagePull", with_one_more([pending("b", waiting="ErrImagePull"), pending("c")])),
     "1 of 2 pods joined because a running pod never joined the scheduler":
@@ -223,8 +225,8 @@ def test_the_evidence_has_the_arithmetic_the_window_the_removal_order_and_the_ch
         "2 for tasks; 1 that can't be removed; 1 for 1 GiB of results."
     ) in words
     assert (
-        "Of the tasks that ask for no resources, 2 are running and 5 are waiting. To aim at finishing "
-        "in 5 s, 3 should run at once. A pod runs 2 at once, so that takes 1.5 pods."
+        "Of the tasks that ask for no resources, 2 are running and 5 are waiting, with an estimated 7 s "
+        "of work. That is enough for 1.5 pods, each running 2 at once."
     ) in words
     assert "stayed low for 60 s, the scale-down window. That wait ends in 56 s." in words
     assert [line for line in lines if line.startswith("cpu-p")] == [
@@ -243,6 +245,74 @@ def test_a_pod_that_is_set_aside_says_so():
         "cpu-p2 idle and empty - -",
         "cpu-p0 kept: hosts an actor - -",
     ]
+
+
+def test_a_missing_drain_is_not_blamed_for_a_pod_that_an_actor_holds():
+    cpu = group(pods=2, has_drain=False)
+    decision, now = said(cpu, crew=workers(cpu, actors=1), shrinks=Shrinks())
+    assert answer(decision, now).sentence == "cpu has 2 pods because an actor holds each one."
+
+
+def test_a_long_wait_in_a_queue_is_no_fault():
+    decision, _ = with_one_more([QUEUED])
+    [reason] = decision.reasons
+    assert reason.message == "a queue has yet to admit pod b (scheduling gate kueue.x-k8s.io/admission)"
+    assert not reason.is_fault and not reason.cure
+
+
+def test_a_request_waits_for_as_long_as_its_pods_are_queued():
+    world = World()
+    world.see(group(pods=[QUEUED]), reading(waits=ClientWaits(listening=True, requests=(Request(1, 1),))))
+    [reply] = world.history.advice.answers
+    assert (reply.refusal, reply.note) == ("", "new pods wait in a queue")
+
+
+def test_an_idle_pod_that_a_request_keeps_is_not_busy():
+    cpu = group(pods=2)
+    decision, _ = said(cpu, crew=[worker(cpu, 0, kept=True), worker(cpu, 1, kept=True, tasks=1)])
+    assert decision.counts.busy == 1
+
+
+@pytest.mark.parametrize(
+    ("refusal", "cause", "cure"),
+    [
+        (
+            "exceeded quota: q, requested: pods=1, used: pods=2, limited: pods=2",
+            Cause.QUOTA,
+            "raise the quota",
+        ),
+        (
+            "failed quota: q: must specify limits.cpu for: worker",
+            Cause.CREATE_FAILED,
+            "set those requests or",
+        ),
+        (
+            "insufficient quota to match these scopes: [{PriorityClass In [high]}]",
+            Cause.CREATE_FAILED,
+            "add a",
+        ),
+        ("status unknown for quota: q, resources: pods", Cause.CREATE_FAILED, "wait for Kubernetes"),
+        ('serviceaccount "quota-reader" not found', Cause.CREATE_FAILED, "correct the pod template"),
+    ],
+)
+def test_each_refusal_of_a_quota_has_its_own_cure(refusal, cause, cure):
+    decision, _ = with_one_more([], replicas=2, create_failure=f'pods "cpu-x" is forbidden: {refusal}')
+    [reason] = decision.reasons
+    assert reason.cause is cause and refusal in reason.message and reason.cure.startswith(cure)
+
+
+def test_an_ignored_setting_is_a_fault_and_the_group_scales_on():
+    decision, now = said(group(low=0, ignored=(Problem("dask-hpa/price is $1", "write a number"),)), 3)
+    first, _, fault, *_ = lines_of(decision, now)
+    assert (first, decision.cross_zero_to) == ("cpu has no pods; it needs 3 and has yet to be woken.", 3)
+    assert fault == "Faults   IgnoredSetting: dask-hpa/price is $1, so it is ignored. Write a number."
+
+
+@pytest.mark.parametrize("tasks", [0, 1], ids=["idle", "busy"])
+def test_a_rollout_is_named_once_whether_or_not_a_shrink_is_due(tasks):
+    cpu = group(pods=[pod("old"), pod("new", owner="rs-2")])
+    decision, _ = said(cpu, crew=workers(cpu, tasks=tasks, keys=1), after=100)
+    assert [reason.cause for reason in decision.reasons].count(Cause.ROLLOUT) == 1
 
 
 def test_a_large_group_shows_both_ends_of_its_removal_order():
@@ -322,3 +392,26 @@ def test_a_missing_reading_is_blamed_on_its_real_cause(trouble, cause):
         [cause],
         trouble != "starting",
     )
+
+
+def test_a_notebook_charts_the_history_with_the_cause_of_each_step_and_gives_the_cost():
+    process, asleep, awake = (
+        Process(),
+        group(low=0, price=36),
+        group(pods=4, low=0, price=36, scaled_by="<b>"),
+    )
+    process.see(asleep, reading())
+    process.see(awake, reading(), after=25)
+    process.see(awake, reading([TaskKind()], workers(awake, tasks=1)), after=25)
+    status = process.see(awake, reading([TaskKind()], workers(awake, tasks=1)), after=25).status
+    page = ElementTree.fromstring(Scaling("dask", (status,), process.now)._repr_html_())
+    _, starting, working = page.find("svg").findall("g")
+    assert working.findtext("title") == (
+        "Wanted 4, requested 4, joined 4. "
+        "The size went from 0 to 4 because something other than dask-hpa set it (<b>)."
+    )
+    assert [path.get("d") for path in starting.findall("path")[1:3]] == [
+        "M240.0 0.0H480.0V110H240.0",
+        "M240.0 110.0H480.0V110H240.0",
+    ]
+    assert "it used 0.06 pod-hours, which cost 2.00: 0.03 busy, 0.03 starting." in "".join(page.itertext())

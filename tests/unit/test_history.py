@@ -178,6 +178,12 @@ def test_a_steady_group_adds_no_step_and_asks_for_no_write():
     assert shard.due == float("inf")
 
 
+def test_a_quick_change_amends_the_last_step():
+    process, cpu = Process(), group(pods=2)
+    process.see(cpu, backlog(2, cpu))
+    assert [step.wanted for step in process.see(cpu, reading([], workers(cpu))).history] == [0]
+
+
 def restless(seconds, every, room, now=1.8e9):
     """A group that changes size at every other step, and has 40 pods once. Also its true pod-seconds."""
     numbers, past, size, busy = random.Random(1), SizeHistory(), 0, 0

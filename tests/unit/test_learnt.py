@@ -1,15 +1,25 @@
 """What is learnt, on its way into the stored format and back."""
 
+import contextlib
+import copy
+import functools
 import gzip
 import json
+import operator
 import random
 import uuid
 from pathlib import Path
 
+import msgspec
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from msgspec.structs import replace
 
+from dask_hpa.cli import history, usage
 from dask_hpa.model.decision import Decision
 from dask_hpa.model.reading import TaskKind
+from dask_hpa.model.status import Report
 from dask_hpa.policy import History, Rules, Snapshot
 from dask_hpa.policy.forecast.arrivals import RETURNS_KEPT, Arrivals, Band, Return
 from dask_hpa.policy.observe.startup import Startups
@@ -17,10 +27,10 @@ from dask_hpa.server.collect.planner import Planner
 from dask_hpa.server.learnt import codec
 from dask_hpa.server.learnt.recall import in_full
 from dask_hpa.server.learnt.shard import FORGET_AFTER, SETTLES_IN, Learnt, Shard
-from dask_hpa.server.learnt.usage import HOUR, Usage
+from dask_hpa.server.learnt.usage import DAY, HOUR, Usage
 from dask_hpa.server.store import Store
 from dask_hpa.server.telemetry import Telemetry
-from tests.unit.world import START, Decided, World, group, reading, workers
+from tests.unit.world import START, Decided, World, backlog, group, reading, workers
 
 
 class Process(World):
@@ -177,12 +187,12 @@ def fullest_states():
     """Of a group that has used up to 512 pods, at every hour of a week."""
     numbers, now = random.Random(1), 1.8e9 + 0.123456
     returns = lambda: tuple(Return(*numbers.choices(range(9999), k=3)) for _ in range(RETURNS_KEPT))  # noqa: E731
-    usage = Usage()
+    used = Usage()
     for hour in range(9 * 24):
-        usage = usage.plus(tuple(numbers.uniform(0, 1e6) for _ in range(6)), now + hour * HOUR)
+        used = used.plus(tuple(numbers.uniform(0, 1e6) for _ in range(6)), now + hour * HOUR)
     bands = tuple(Band(2**power, now, now, returns(), now) for power in range(10))
     spans = tuple(numbers.uniform(1, 900) for _ in range(7))
-    return Arrivals(bands, now), Startups(spans, spans), usage
+    return Arrivals(bands, now), Startups(spans, spans), used
 
 
 def test_a_thousand_groups_fit():
@@ -212,3 +222,55 @@ def test_stored_gaps_replace_a_replicas_own_if_they_are_newer_or_more(saved, sto
     ours = Arrivals((Band(1, 0.0, returns=(Return(1, 1, 1),) * 2),), changed=100)
     stored = Arrivals((Band(1, 0.0, returns=(Return(9, 9, 9),) * stored_returns),))
     assert ours.merged(stored, saved) == (stored if taken else ours)
+
+
+ODD = st.sampled_from(
+    [-30, 0, 0.5, 7, START, START + 10**6, 2**31, 1e308, -1e308, 10**400, None, True, "", "\ud800", [], {}]
+)
+
+
+def leaves(value, path=()):
+    yield path
+    for key, each in (
+        value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    ):
+        yield from leaves(each, (*path, key))
+
+
+@functools.cache
+def sound_states():
+    packed = Path(__file__).with_name("state-of-0f349aa.json.gz").read_bytes()
+    process, cpu = Process(), group(pods=4, price=1)
+    for pods in 1, 4, 2:
+        process.see(replace(cpu, replicas=pods), reading([], workers(cpu)), after=10)
+    history = json.loads(process.learnt.history_shard(cpu.uid).take(START)[0])
+    return json.dumps([json.loads(gzip.decompress(packed)), history])
+
+
+@settings(max_examples=200, deadline=None, derandomize=True)
+@given(st.data())
+def test_no_stored_value_stops_a_group_or_is_believed_when_absurd(data):
+    documents = json.loads(sound_states())
+    states = data.draw(st.sampled_from(documents))["groups"]["uid-cpu"]
+    for _ in range(data.draw(st.integers(1, 2))):
+        kind = data.draw(st.sampled_from(sorted(states)))
+        *path, last = data.draw(st.sampled_from(list(leaves(states[kind], (kind,)))))
+        functools.reduce(operator.getitem, path, states)[last] = copy.copy(data.draw(ODD))
+
+    process, cpu = Process(START + 401), group(pods=4, low=0, high=4, window=0, prefer="balance")
+    for shard, document in zip(
+        (process.learnt.shard(cpu.uid), process.learnt.history_shard(cpu.uid)), documents, strict=True
+    ):
+        with contextlib.suppress(ValueError):  # The keeper then writes the ConfigMap again.
+            load(shard, json.dumps(document).encode())
+    assert process.see(cpu, backlog(4, cpu)).wanted == 4
+    process.see(cpu, reading([], workers(cpu)), after=10)
+    status = process.see(cpu, reading([], workers(cpu)), after=DAY)
+    assert status.wanted == 0, "no pod is kept warm for good"
+    assert status.startup is None or 1 <= status.startup <= 900
+    assert status.history[-1].at <= process.now + 5 and status.history[-1].size == 4
+
+    report = Report(process.now, (in_full(process.learnt, status.status, process.now, DAY * 7, DAY),))
+    report = msgspec.json.decode(msgspec.json.encode(report), type=Report)
+    assert usage.summary(report, False, DAY) and list(history.listing(*report.items, report.now, 7 * DAY))
+    assert load(Shard(), process.learnt.history_shard(cpu.uid).take(process.now)[0]) == []

@@ -20,10 +20,10 @@ from dask_hpa.cli.reporting import fetch_visible, read_since, show_json
 from dask_hpa.kube.client import Json, Kube
 from dask_hpa.model.status import Report, Status, Use
 from dask_hpa.reasons import Cause
+from dask_hpa.report.evidence import USES
 
 Span = Literal["day", "week", "recent"]
 WEEK = 7 * 86400
-HEADINGS: dict[str, str] = {Use.WARM: "KEPT WARM", Use.DATA: "HOLDING DATA"}
 
 
 @click.command("usage")
@@ -91,7 +91,7 @@ def summary(report: Report, with_namespaces: bool, since: float = 0) -> list[str
     unknown = any(_hours(group, span)[Use.UNKNOWN] for group in report.items for span in spans)
     uses = [*(use for use in Use if unknown or use is not Use.UNKNOWN), "total"]
     priced = any(group.price is not None for group in report.items)
-    header = ["GROUP", *(HEADINGS.get(use, use.upper()) for use in uses), *(["COST"] if priced else [])]
+    header = ["GROUP", *(USES.get(use, use).upper() for use in uses), *(["COST"] if priced else [])]
 
     lines = []
     for span, length in spans.items():
@@ -116,13 +116,9 @@ def _hours(group: Status, span: str) -> dict[str, float]:
 
 def _cells(groups: Sequence[Status], span: Span, uses: Sequence[str], priced: bool) -> list[str]:
     hours = [_hours(group, span) for group in groups]
-    cells = [_amount(sum(each[use] for each in hours)) for use in uses]
+    cells = [text.amount(sum(each[use] for each in hours)) for use in uses]
     costs = [each["total"] * g.price for each, g in zip(hours, groups, strict=True) if g.price is not None]
-    return [*cells, _amount(sum(costs)) if costs else "-"] if priced else cells
-
-
-def _amount(value: float) -> str:
-    return f"{value:,.2f}" if value >= 0.005 else "<0.01" if value else "0"
+    return [*cells, text.amount(sum(costs)) if costs else "-"] if priced else cells
 
 
 def _notes(groups: Sequence[tuple[str, Status]], unknown: bool, since: float, now: float) -> Iterator[str]:

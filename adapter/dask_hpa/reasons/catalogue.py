@@ -89,6 +89,7 @@ class Cause(StrEnum):
         "read the pods' logs, and check the scheduler address that they dial")
     DROPPED = ("PodDropped", FAULT, SHORTFALL, "the scheduler has dropped a running pod",
         "delete those pods so that they are replaced, or turn on the reaper")
+    QUEUED = ("Queued", NOTE, SHORTFALL, "new pods wait in a queue")
     HPA_INACTIVE = ("HPAInactive", FAULT, DELAY, "the HPA is not scaling", "see `kubectl describe hpa`")
     MARKS_STUCK = ("MarksStuck", FAULT, SHRINK_DELAY, "a shrink would remove a busy pod")
     PROBE_INCOMPLETE = ("ProbeIncomplete", FAULT, SHRINK_DELAY, "the probe can't tell which pods may go",
@@ -96,6 +97,7 @@ class Cause(StrEnum):
     COST_CONFLICT = ("CostConflict", FAULT, OTHER, "something else sets deletion costs")
     FITS_NO_GROUP = ("FitsNoGroup", FAULT, OTHER, "the waiting tasks fit no group",
         "attach a group that has those resources, or correct the tasks")
+    IGNORED_SETTING = ("IgnoredSetting", FAULT, OTHER, "a wrong setting is ignored")
     WORK_LOST = ("WorkLost", WARNING, OTHER, "a worker left with tasks or results",
         "look for an out-of-memory kill, a lost node or a worker's --lifetime with `kubectl get events`")
     DRIFT = ("SpecDrift", WARNING, OTHER, "its pods differ from what the Dask operator's objects declare")
@@ -114,14 +116,14 @@ class Cause(StrEnum):
     STRANDED = ("DataNeedsRecipient", NOTE, OTHER, "a leaving worker's results need a pod to go to")
     EXPIRY = ("WorkerExpiring", NOTE, OTHER, "results need a pod that outlives their worker's --lifetime")
     REQUESTED = ("Requested", NOTE, OTHER, "a client has asked for them")
-    CLIENT_WAITING = ("ClientWaiting", NOTE, OTHER, "a client waits for workers")
+    CLIENT_WAITING = ("ClientWaiting", NOTE, OTHER, "a client waits for workers, or keeps polling them")
     WARMED = ("WarmedUp", NOTE, OTHER, "`dask-hpa warm` has asked for them")
     SCHEDULED = ("Scheduled", NOTE, OTHER, "its schedule asks for them")
     NEXT_PERIOD = ("ScheduledLater", NOTE, OTHER, "its schedule asks for pods later")
     SHUFFLE_WAITING = ("ShuffleWaiting", NOTE, OTHER, "a shuffle waits for pods that are on their way")
-    COMING = ("WorkComing", NOTE, OTHER, "waiting tasks will soon be runnable")
+    COMING = ("WorkComing", NOTE, OTHER, "waiting tasks are expected to be runnable soon")
     WARM = ("KeptWarm", NOTE, OTHER, "it keeps pods warm for the next job")
-    EXPECTED = ("JobExpected", NOTE, OTHER, "a job that comes like clockwork is due")
+    EXPECTED = ("JobExpected", NOTE, OTHER, "a job that comes at regular times is expected")
     FALLBACK = ("StandingIn", NOTE, OTHER, "it takes the work of a group that can't get pods")
     GIVING_WAY = ("GivingWay", NOTE, OTHER, "its idle pods give way to another group under a quota")
     QUOTA_SHARED = ("QuotaShared", NOTE, OTHER, "other groups use the quota")

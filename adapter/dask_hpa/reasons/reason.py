@@ -29,4 +29,5 @@ def because(cause: Cause, finding: str, cure: str = "") -> Reason:
 
 
 def ranked(*sources: Iterable[Reason]) -> tuple[Reason, ...]:
-    return tuple(sorted((reason for source in sources for reason in source), key=lambda r: _RANK[r.cause]))
+    distinct = dict.fromkeys(reason for source in sources for reason in source)
+    return tuple(sorted(distinct, key=lambda reason: _RANK[reason.cause]))

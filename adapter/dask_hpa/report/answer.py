@@ -70,7 +70,7 @@ def _why_requested(group: Status, wanted: int | None, now: float) -> tuple[str, 
     if cause := _first(group, Role.STANDSTILL):
         rest = f" because {cause.summary}"
         full = rest if wanted is None or wanted == requested else f"{rest}; {_needs(wanted)}"
-        return full if len(f"It has {text.count(requested, 'pod')} {full}.") <= WIDTH else rest, cause
+        return full if _fits(group, full) else rest, cause
     if wanted is None:
         return " because dask-hpa has no recent reading, so the size is held", None
     if most is not None and requested > most:
@@ -131,23 +131,31 @@ def _settled(group: Status, wanted: int) -> tuple[str, Cause | None]:
 
 
 def _held(group: Status) -> tuple[str, Cause | None]:
-    for cause in (Cause.DRAIN_FAILED, Cause.NO_DRAIN):
-        if group.has(cause):
-            return f" because {cause.summary}", cause
-    if holders := [reason.cause for reason in group.reasons if reason.cause.role is Role.HOLDER]:
-        subject = " or ".join(cause.summary for cause in holders)
-        return f" because {subject} holds {'it' if group.counts.requested == 1 else 'each one'}", holders[0]
-    return f" because {Cause.UNMAPPED.summary}", Cause.UNMAPPED if group.has(Cause.UNMAPPED) else None
+    holders = list(dict.fromkeys(r.cause for r in group.reasons if r.cause.role is Role.HOLDER))
+    # A probe that is asked first empties a pod whether or not it has a drain.
+    undrained = () if group.asks else (Cause.DRAIN_FAILED, Cause.NO_DRAIN)
+    others = [cause for cause in (*undrained, Cause.UNMAPPED) if group.has(cause)]
+    if len(holders) == 1 and not others:
+        which = "it" if group.counts.requested == 1 else "each one"
+        return f" because {holders[0].summary} holds {which}", holders[0]
+    if others and not holders:
+        return f" because {others[0].summary}", others[0]
+    return " because each has work or results that can't be moved", next(iter(holders), None)
 
 
 def _at_least_size(group: Status) -> tuple[str, Cause | None]:
     cause, demand = Cause.AT_MINIMUM if group.has(Cause.AT_MINIMUM) else None, group.floor("work").sentence
     if not group.floor("work").pods and group.has(Cause.FITS_NO_GROUP):
         cause, demand = Cause.FITS_NO_GROUP, Cause.FITS_NO_GROUP.summary
-    return (
-        f" because that is its minimum; {demand}" if group.counts.requested else f" because {demand}",
-        cause,
-    )
+    if not group.counts.requested:
+        return f" because {demand}", cause
+    awake = "" if group.counts.requested == group.minimum else " while awake"
+    rest = f" because that is its minimum{awake}"
+    return f"{rest}; {demand}" if _fits(group, f"{rest}; {demand}") else rest, cause
+
+
+def _fits(group: Status, rest: str) -> bool:
+    return len(f"It has {text.count(group.counts.requested, 'pod')} {rest}.") <= WIDTH
 
 
 def _needs(wanted: int) -> str:

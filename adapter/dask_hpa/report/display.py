@@ -8,12 +8,14 @@ from dask_hpa.model.status import Status
 from dask_hpa.report.answer import answer
 from dask_hpa.report.evidence import evidence, reason_in_words
 from dask_hpa.report.layout import Table, section_lines, wrap
+from dask_hpa.report.sketch import sketch
 from dask_hpa.text import printable
 
 # Inline, since a notebook strips style sheets from untrusted output. Colours suit light and dark themes.
 _CELL = "padding:3px 10px;vertical-align:top;background:none;text-align:"
 _RULE = "border-bottom:1px solid #8886;"
 _ALARM = "color:#e5484d;"
+HISTORY_SHOWN = 3600
 _HEADER = ["Group", "Limits", "Needed", "Requested", "Joined", "Busy", "Why"]
 
 
@@ -51,6 +53,9 @@ class Scaling:
         parts += [f"<p>Note: {_text(note)}</p>" for note in self.notes]
         opened = ' open=""' * self.detailed
         for group in self.groups:
+            if group.history:
+                parts.append(f"<p><b>Pods of {_text(group.name)}</b></p>")
+                parts.append(sketch(group.history, self.now - HISTORY_SHOWN, self.now))
             parts.append(
                 f'<details{opened} style="margin:6px 0"><summary style="display:list-item">'
                 f"Details of {_text(group.name)}</summary>"

@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Iterator
 
 from dask_hpa import text
-from dask_hpa.model.status import Activity, PodVerdict, Share, Status, Tier
-from dask_hpa.reasons import Reason
+from dask_hpa.model.status import Activity, PodVerdict, Share, Status, Tier, Use
+from dask_hpa.reasons import Cause, Reason
 from dask_hpa.report.answer import answer
 from dask_hpa.report.layout import Section, Table
 
+USES: dict[str, str] = {use: use.value for use in Use} | {Use.WARM: "kept warm", Use.DATA: "holding data"}
 _PODS_AT_EACH_END = 6
 _KINDS_OF_TASK = 6
 
@@ -33,6 +34,7 @@ def evidence(group: Status, now: float) -> list[list[Section]]:
             Section("Pods", [" ".join(_counts(group, group.is_judged(now)))]),
             Section("Wanted", [_wanted(group)] if current else []),
             Section("Lost", list(_losses(group, now))),
+            Section("Usage", list(_usage(group))),
             Section("HPA", list(_hpa(group, now))),
         ],
         [Section("Tasks", list(_demand(group)) if current else [])],
@@ -64,10 +66,12 @@ def _reading(group: Status, now: float) -> str:
 def _counts(group: Status, judged: bool) -> Iterator[str]:
     counts = group.counts
     yield f"Kubernetes has been asked for {_pods(counts.requested)}."
-    ready, joined = f"Of these, {_are(counts.ready)} ready", _are(counts.joined, "has", "have")
+    surplus = max(counts.ready, counts.joined) > counts.requested
+    these = "For now it has more than that:" if surplus else "Of these,"
+    ready, joined = f"{these} {_are(counts.ready)} ready", _are(counts.joined, "has", "have")
     if not judged:
         yield f"{ready}. It is unknown how many are needed, have joined or are busy."
-    elif counts.requested or counts.ready:
+    elif counts.requested or surplus:
         yield f"{ready}, {joined} joined the scheduler, and {_are(counts.busy)} busy."
     if counts.draining:
         yield f"Apart from those, {_are(counts.draining)} draining: handing over work before leaving."
@@ -75,7 +79,10 @@ def _counts(group: Status, judged: bool) -> Iterator[str]:
 
 def _wanted(group: Status) -> str:
     if not group.wanted:
-        return "The group needs no pods, as it has no tasks to run and no results to hold."
+        if group.has(Cause.TOO_LATE):
+            return "The group needs no pods: the work will be done before one could join."
+        why = Cause.FITS_NO_GROUP.summary if group.has(Cause.FITS_NO_GROUP) else group.floor("work").sentence
+        return f"The group needs no pods: {why}."
     needs = [f"{floor.pods:,} {floor.purpose}" for floor in group.floors if floor.pods]
     if len(needs) == 1:
         return f"The group needs {_pods(group.wanted)} {needs[0].partition(' ')[2]}."
@@ -89,6 +96,18 @@ def _losses(group: Status, now: float) -> Iterator[str]:
         yield f"In the last {span}, workers that left have interrupted {tasks} and lost {results}."
     elif group.source and group.has_metric:
         yield "Lost tasks and results are not counted, as the scheduler has no probe or an older one."
+
+
+def _usage(group: Status) -> Iterator[str]:
+    hours = (
+        {USES.get(use, use): seconds / 3600 for use, seconds in group.used.day.items() if seconds}
+        if group.used
+        else {}
+    )
+    if total := sum(hours.values()):
+        cost = "" if group.price is None else f", which cost {text.amount(total * group.price)}"
+        parts = ", ".join(f"{text.amount(amount)} {use}" for use, amount in hours.items())
+        yield f"In the last day it used {text.amount(total)} pod-hours{cost}: {parts}."
 
 
 def _hpa(group: Status, now: float) -> Iterator[str]:
@@ -121,21 +140,24 @@ def _demand(group: Status) -> Iterator[str]:
         yield "No task that this group could take is running or ready to run."
         return
     for share in group.shares[:_KINDS_OF_TASK]:
-        yield _share(share, group.target_duration)
+        yield _share(share)
     if (hidden := len(group.shares) - _KINDS_OF_TASK) > 0:
         yield f"`dask-hpa explain -o json` lists {text.count(hidden, 'more kind')} of task."
     if group.startup is not None:
         yield f"A new pod takes {text.duration(group.startup)} to join the scheduler."
 
 
-def _share(share: Share, target: float) -> str:
-    here, pods = text.number(share.slots_here), text.number(share.slots_here / share.slots_per_pod)
-    part = "" if share.slots_here == share.slots else f", {here} of them in this group"
+def _share(share: Share) -> str:
+    pods = text.number(share.slots_here / share.slots_per_pod)
+    work = f", with an estimated {text.duration(share.seconds)} of work"
+    enough = "That is enough" if share.slots_here == share.slots else "This group's part is enough"
+    use = (
+        f"{enough} for {pods} pod{'' if pods == '1' else 's'}, each running {share.slots_per_pod:,} at once."
+    )
     return (
         f"Of the tasks that ask for {text.needs(share.resources)}, {_are(share.running)} running and "
-        f"{_are(share.unstarted)} waiting. To aim at finishing in {text.duration(target)}, "
-        f"{text.number(share.slots)} should run at once{part}. A pod runs {share.slots_per_pod:,} at once, "
-        f"so that takes {pods} pod{'' if pods == '1' else 's'}."
+        f"{_are(share.unstarted)} waiting{work if share.unstarted else ''}. "
+        + (use if share.slots_here else "They are meant for other workers.")
     )
 
 

@@ -9,15 +9,14 @@ from dask_hpa.kube.client import Kube, KubeError
 from dask_hpa.model.status import Status
 from dask_hpa.platforms.operator_workers import scheduler_of_cluster
 from dask_hpa.reasons import Cause
-from dask_hpa.report.display import Scaling
+from dask_hpa.report.display import HISTORY_SHOWN, Scaling
 from dask_hpa.report.fetch import fetch_report
 
 _CATCHES_UP_WITHIN = 5.0
-_HISTORY_SHOWN = 3600
 
 
 async def read_scaling(kube: Kube, namespace: str, cluster: str) -> Scaling:
-    report = await fetch_report(kube, namespace, pods=True, history=_HISTORY_SHOWN)
+    report = await fetch_report(kube, namespace, pods=True, history=HISTORY_SHOWN)
     groups = (group for group in report.items if group.scheduler == scheduler_of_cluster(cluster))
     return Scaling(cluster, tuple(sorted(groups, key=lambda group: group.name)), report.now)
 

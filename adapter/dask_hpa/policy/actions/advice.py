@@ -111,6 +111,8 @@ def _answer(placed: PlacedRequest, statuses: dict[GroupView, Status]) -> Answer:
 
 
 def _is_final(why: Reason, view: GroupView, pods: int, statuses: dict[GroupView, Status]) -> bool:
+    if why.cause is Cause.QUEUED:
+        return False
     if why.cause is Cause.IMAGE_PULL:
         return True
     if why.cause is Cause.QUOTA and any(map(_frees_quota, statuses.values())):

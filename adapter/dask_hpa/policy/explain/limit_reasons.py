@@ -20,15 +20,14 @@ def of_limits(view: GroupView, work: Work, wanted: int, waits: bool, rules: Rule
         yield because(Cause.HPA_INACTIVE, f"HPA {hpa.name} is not scaling: {hpa.message}")
     tolerated, capped = within_tolerance(view, wanted), wanted == hpa.maximum < work.now
     if wanted > hpa.maximum:
-        yield because(Cause.AT_MAXIMUM, f"the work needs {wanted:,} pods, and the maximum is {hpa.maximum}")
+        yield because(Cause.AT_MAXIMUM, f"it needs {wanted:,} pods, and the maximum is {hpa.maximum}")
     elif capped:
         yield because(
             Cause.AT_MAXIMUM, f"the work could use {work.now:,} pods, and the maximum is {hpa.maximum}"
         )
     elif wanted < replicas == (hpa.minimum if wanted else view.minimum):
-        yield because(
-            Cause.AT_MINIMUM, f"the work needs {text.count(wanted, 'pod')}; the minimum is {replicas}"
-        )
+        least = "the minimum is" if replicas == view.minimum else "while it is awake, it has at least"
+        yield because(Cause.AT_MINIMUM, f"it needs {text.count(wanted, 'pod')}; {least} {replicas}")
     elif tolerated:
         yield because(Cause.TOLERANCE, f"{wanted} is within the HPA's tolerance of {replicas}")
     if wanted < min(work.now, hpa.maximum):

@@ -6,19 +6,22 @@ from dask_hpa import text
 from dask_hpa.model.status import Activity
 from dask_hpa.policy.observe.views import GroupView, PodView, named
 from dask_hpa.reasons import Cause, Reason, because
+from dask_hpa.reasons.refusals import of_refusal
 
 PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
+ROLLOUT = because(Cause.ROLLOUT, "a rollout is replacing its pods, and a shrink waits until that is done")
 
 
 def seen_by_kubernetes(view: GroupView) -> Iterator[Reason]:
     group = view.group
     if group.create_failure and group.replicas > len(view.active):
-        missing = text.count(group.replicas - len(view.active), "pod")
-        if "quota" in group.create_failure:
-            yield because(Cause.QUOTA, f"a quota blocks {missing}: {group.create_failure}")
-        else:
-            yield because(Cause.CREATE_FAILED, f"{missing} can't be created: {group.create_failure}")
+        yield of_refusal(text.count(group.replicas - len(view.active), "pod"), group.create_failure)
+    if len({each.pod.owner for each in view.active}) > 1:
+        yield ROLLOUT
     waiting = [each for each in view.active if each.pod.ready_since is None]
+    if pods := [each for each in waiting if each.pod.gates]:
+        gates = text.printable(", ".join(sorted({gate for each in pods for gate in each.pod.gates})))
+        yield because(Cause.QUEUED, f"a queue has yet to admit {named(pods)} (scheduling gate {gates})")
     if pods := [each for each in waiting if each.pod.unschedulable]:
         why = min(each.pod.unschedulable for each in pods)
         yield because(Cause.UNSCHEDULABLE, f"no node takes {named(pods)}: {why}")
@@ -51,7 +54,7 @@ def seen_by_the_scheduler(view: GroupView) -> Iterator[Reason]:
         if not view.group.may_reap:
             cure += f", or set the chart's {'gateway=reap' if view.group.sized_by else 'reaper=delete'}"
         yield because(Cause.DROPPED, f"the scheduler has dropped {named(pods)}", cure)
-    coming = doing(Activity.PENDING, Activity.STARTING)
+    coming = [each for each in doing(Activity.PENDING, Activity.STARTING) if not each.pod.gates]
     if pods := [p for p in coming if not p.pod.unschedulable and p.pod.waiting not in PULL_FAILURES]:
         yield _starting(pods)
     if view.stalled:

@@ -12,8 +12,12 @@ from dask_hpa.reasons import Cause, Reason, because
 def of_settings(group: Group, resume: str) -> Iterator[Reason]:
     if group.problem:
         yield because(Cause.INVALID_SETTING, *group.problem)
+    for problem in group.ignored:
+        yield because(Cause.IGNORED_SETTING, f"{problem.finding}, so it is ignored", problem.cure)
     if group.settings.paused:
-        yield because(Cause.PAUSED, "it is paused", f"remove the {names.PAUSED} annotation to resume")
+        yield because(
+            Cause.PAUSED, "it is paused", f"run `dask-hpa resume {group.name} -n {group.namespace}`"
+        )
     if group.settings.observe:
         yield because(
             Cause.OBSERVING, "it is only observed", f"remove the {names.OBSERVE} annotation to {resume}"

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from dask_hpa import text
 from dask_hpa.policy.actions.quota import is_refused, quota_holders
+from dask_hpa.policy.explain.pod_reasons import ROLLOUT
 from dask_hpa.policy.forecast.allocation import Allocation
 from dask_hpa.policy.inputs import State, lasted, since
 from dask_hpa.policy.observe.views import GroupView, named
@@ -27,7 +28,7 @@ def of_shrink(view: GroupView, shrink: Shrink, allocation: Allocation) -> Reason
     if shrinks and shrinks.restarting:
         return because(Cause.RESTARTING, "the size is held until the workers that a client restarts are back")
     if in_rollout(view) and not shrink.chosen:
-        return because(Cause.ROLLOUT, "the size is held while a rollout replaces pods")
+        return ROLLOUT
     if pods := [each for each in shrink.chosen if each.aside == "emptying"]:
         return because(Cause.EMPTYING, f"tasks are ending and results are being copied off {named(pods)}")
     began = since(view.recall(Withheld).since, True, allocation.now)

@@ -52,9 +52,12 @@ def sized_status(
     view, group = seen.view, seen.view.group
     work, wanted = allocation.work[view], max(floor.pods for floor in floors)
     reasons = list(of_floors) if shrink else []
+    ends = None
     if shrink and group.hpa and not group.frozen:
+        if not wanted or group.replicas > group.hpa.minimum:  # Or no window would bring it lower.
+            ends = shrink.window.ends
         delay = shrink_reasons.of_shrink(view, shrink, allocation)
-        waits = shrink.window.ends is not None and not delay
+        waits = ends is not None and ends > allocation.now and not delay
         reasons += [delay] if delay else []
         reasons += shrink_reasons.of_quota(view, allocation)
         reasons += of_limits(view, work, wanted, waits, allocation.rules)
@@ -70,9 +73,7 @@ def sized_status(
         return status
     error = _surge_error(group, shrink.served) if group.frozen or shrink.served > wanted else ""
     served = None if error else shrink.served
-    return replace(
-        status, served=served, error=error, window_ends=None if group.frozen else shrink.window.ends
-    )
+    return replace(status, served=served, error=error, window_ends=ends)
 
 
 def _surge_error(group: Group, served: int) -> str:

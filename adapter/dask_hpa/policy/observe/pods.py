@@ -105,7 +105,7 @@ def judge_pods(
         if each.workers:
             _judge_joined(each, _dearest(each.workers, kinds, threshold), view.asks or view.has_drain)
             joined += 1
-            busy += each.busy
+            busy += any(w.running or w.seceded or w.actors or w.shuffle for w in each.workers)
             view.stalled += each.stalled
         else:
             _judge_absent(each, unmapped_tier, patience, now)

@@ -54,9 +54,7 @@ class Recorder:
                 status.losses.results - before.losses.results,
             )
             step = replace(step, tasks=max(0, tasks), results=max(0, results))
-        if not steps or _is_new(steps[-1], step):
-            steps += (step,)
-        self._keep(status, steps, MOST_STEPS, now)
+        self._keep(status, _with(steps, step), MOST_STEPS, now)
 
         seen.last, seen.retrying = status, retrying
         if status.wanted and status.wanted >= group.replicas:
@@ -80,13 +78,13 @@ class Recorder:
         shard.note(status.uid, status.namespace, history.within(room, now), now, STORE_WITHIN)
 
 
-def _is_new(last: Step, step: Step) -> bool:
-    if step.why or step.tasks or step.results:
-        return True
-    differs = (step.wanted, step.joined, step.uses, step.short) != (
-        last.wanted,
-        last.joined,
-        last.uses,
-        last.short,
-    )
-    return differs and step.at - last.at >= SHORTEST_STEP
+def _with(steps: tuple[Step, ...], step: Step) -> tuple[Step, ...]:
+    if not steps or step.why or step.tasks or step.results:
+        return (*steps, step)
+    last = steps[-1]
+    if (step.wanted, step.joined, step.uses, step.short) == (last.wanted, last.joined, last.uses, last.short):
+        return steps
+    if step.at - last.at >= SHORTEST_STEP:
+        return (*steps, step)
+    # It is not left for the next plan, which may be long in coming.
+    return (*steps[:-1], replace(step, at=last.at, why=last.why, tasks=last.tasks, results=last.results))

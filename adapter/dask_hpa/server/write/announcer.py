@@ -21,7 +21,8 @@ _Topic = tuple[Cause, str]
 
 def _topic(reason: Reason) -> _Topic:
     """Counts in a message change all the time, but another wrong setting is another matter."""
-    return reason.cause, reason.message if reason.cause is Cause.INVALID_SETTING else ""
+    of_a_setting = reason.cause in (Cause.INVALID_SETTING, Cause.IGNORED_SETTING)
+    return reason.cause, reason.message if of_a_setting else ""
 
 
 @dataclass
