@@ -9,7 +9,7 @@ from tests.e2e.support.stage import scaled
 
 
 def test_answers_are_those_of_a_fixed_cluster_and_no_task_runs_twice(stage):
-    options = {"memory": "600MiB", "window": 5, "grace": 300}
+    options = {"memory": "600MiB", "grace": 300}
     gpu = {"resources": {"GPU": 1}, "env": {"PYTHONPATH": str(GPU_IMAGE)}}
     stage.start(scaled("cpu", low=2, high=3, **options), scaled("gpu", low=1, high=2, **options, **gpu))
 

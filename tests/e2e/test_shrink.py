@@ -5,7 +5,6 @@ import shlex
 import pytest
 
 from dask_hpa import names
-from dask_hpa.model.status import Tier
 from dask_hpa.reasons import Cause
 from tests.e2e.support import holds, manifests, wait_for, worker_names
 from tests.e2e.support.stage import scaled
@@ -13,25 +12,22 @@ from tests.e2e.support.stage import scaled
 
 def test_idle_pods_go_before_busy_ones(stage):
     """Left to itself the ReplicaSet removes its newest pods, so the newest are made the busy ones."""
-    stage.start(manifests.workers(replicas=2, annotations={names.PROTECT_BUSY: "true"}))
+    stage.start(scaled(replicas=2)[:-1])
     idle = stage.wait_for_workers(2)
     stage.sandbox.patch("deployment", "workers", stage.namespace, {"spec": {"replicas": 4}})
     busy = [name for name in stage.wait_for_workers(4) if name not in idle]
     tasks = [stage.submit(f"long-{name}", gate="long", workers=[name]) for name in busy]
     stage.wait_for_running(2)
     stage.wait_for_decision(lambda d: d.counts.busy == 2, "the adapter to see both tasks")
-    stage.apply(manifests.hpa())
+    stage.apply(scaled()[-1])
     stage.wait_for_size(2)
     assert sorted(stage.pods()) == busy
     for name in busy:
-        assert int(stage.notes(name)[names.DELETION_COST]) >= Tier.BUSY
-        assert stage.notes(name).items() >= names.PROTECTIONS.items()
+        assert names.DELETION_COST not in stage.notes(name)
+        wait_for(lambda name=name: stage.notes(name).items() >= names.PROTECTIONS.items(), "its protection")
     stage.journal.open("long")
     stage.client.gather(tasks)
-    stage.annotate({names.PROTECT_BUSY: None})
     stage.wait_for_size(1)
-    (last,) = stage.pods()
-    wait_for(lambda: not stage.notes(last).keys() & names.PROTECTIONS, "the protection to be released")
     assert not stage.journal.reruns()
 
 
@@ -68,7 +64,7 @@ def reaping(adapter):
         assert [adapter.stop(replica) for replica in old] == [0] * len(old)
 
     # The grace must outlast a worker's start on a loaded machine, or replacements are reaped too.
-    yield lambda: restart({"reaper": "delete", "reaperGrace": 30})
+    yield lambda: restart({"reaperGrace": 30})
     restart({})
 
 

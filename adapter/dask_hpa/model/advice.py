@@ -12,6 +12,7 @@ class Answer(Struct, frozen=True, gc=False):
     ready: int = 0  # Pods whose workers the reading already showed as kept.
     note: str = ""  # What the others wait for.
     refusal: str = ""  # Why they can't come, with the cure.
+    threads: int = 0  # That the scheduler's groups would have at their maximum.
 
 
 class Coming(Struct, frozen=True, gc=False):

@@ -108,6 +108,8 @@ class ClientWaits(Struct, frozen=True):
     turn: Serial = 0  # The probe's own clock, by which it tells advice that is out of date.
     listening: bool = False  # Something waits for advice.
     workers: Count = 0  # To give a client that waits in `scatter` or `wait_for_workers`.
+    pollers: Words = ()  # The hosts that poll as `wait_for_workers` does, or did until their wait ended.
+    preparing: bool = False  # The wait has ended, and its client has not yet submitted work.
     shuffles: Count = 0  # That wait for pods.
     requests: Annotated[tuple[Request, ...], Meta(max_length=32)] = ()
 
@@ -138,6 +140,7 @@ class Reading(Struct, frozen=True):
     # The earliest ones. Only the probe tells them.
     stages: Annotated[tuple[Stage, ...], Meta(max_length=64)] = ()
     finished: Serial | None = None  # Tasks, since the scheduler started. Only the probe counts them.
+    tasks_move: bool = True  # A task that is assigned can still go to a new worker.
     waits: ClientWaits = ClientWaits()
     abilities: Words = ()  # The probe's parts that are active.
     shrinks: Shrinks | None = None  # None if there is no probe that could be asked before a shrink.

@@ -1,6 +1,7 @@
 """One namespace's Dask cluster, as the scaling tests look at it."""
 
 from dask_hpa import names
+from dask_hpa.attach.pace import DEFAULT_PREFERENCE, SHORT_WINDOW
 from tests.e2e.support import manifests, pods, replicas, wait_for, worker_names
 
 NEVER = 3600  # A start delay that outlasts any test.
@@ -74,8 +75,10 @@ def _exactly(number, read, what):
     return wait_for(lambda: len(found := read()) == number and [found], f"{number} {what}")[0]
 
 
-def scaled(name="workers", *, low=1, high=4, window=3, annotations=(), **options):
-    """A worker group with its HPA."""
+def scaled(name="workers", *, low=1, high=4, window=None, annotations=(), **options):
+    """A group with its HPA. As with `attach`, it has the default settings unless it is given a window."""
     notes = {**({names.SCALE_TO_ZERO: "true"} if low == 0 else {}), **dict(annotations)}
+    if window is None:
+        window, notes = SHORT_WINDOW, {names.PREFER: DEFAULT_PREFERENCE, **notes}
     group = manifests.workers(name, annotations=notes, **{"replicas": low} | options)
     return [*group, *manifests.hpa(name, minimum=max(low, 1), maximum=high, window=window)]

@@ -3,7 +3,6 @@
 import time
 
 from dask_hpa import names
-from dask_hpa.model.status import Tier
 from tests.e2e.support import wait_for
 from tests.e2e.support.stage import NEVER, scaled
 
@@ -63,7 +62,7 @@ class Job:
         stage.wait_for_size(1)
         stage.wait_for_size(0, "spare")
         assert list(stage.pods()) == [newest]
-        assert int(stage.notes(newest)[names.DELETION_COST]) == Tier.HELD
+        assert names.PROTECTED in stage.notes(newest) and names.DELETION_COST not in stage.notes(newest)
 
         stage.journal.open("late")
         assert self._late.result(timeout=60) == "late"

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from dask_hpa import names
 from dask_hpa.model.reading import TaskKind, Worker
-from dask_hpa.model.status import Tier
 from dask_hpa.policy import Rules, Snapshot, plan
 from tests.unit.world import GIB, START, World, decide, group, patched, pending, pod, reading, worker
 
@@ -15,6 +15,8 @@ seeded = settings(derandomize=True, max_examples=200, deadline=None)
 OFFERS = [{}, {}, {"GPU": 1.0}, {"GPU": 2.0, "MEM": 8.0}, {"MEM": 16.0}]
 NEEDS = [{}, {}, {"GPU": 1.0}, {"GPU": 0.5}, {"MEM": 3.0}, {"GPU": 1.0, "MEM": 4.0}, {"TPU": 1.0}]
 STATES = [{}, {}, {"keys": 1, "bytes": GIB}, {"actors": 1}, {"shuffle": True}, {"seceded": 1}]
+DEFAULTS = {"prefer": "balance", "window": 10}
+SETTINGS = [DEFAULTS, DEFAULTS, {"target_duration": 5}, {"target_duration": 60}]
 
 kind = st.builds(
     TaskKind, st.sampled_from(NEEDS), st.integers(0, 60), st.sampled_from([None, 0.01, 1.0, 7.0, 40.0, 900.0])
@@ -27,7 +29,8 @@ def clusters(draw, blocked=True):
     for name in "abc"[: draw(st.integers(1, 3))]:
         startup, joined = draw(st.sampled_from([3, 60])), draw(st.integers(0, 4))
         pods = [
-            pod(f"{name}-p{n}", startup, cost=draw(st.sampled_from([None, *Tier]))) for n in range(joined)
+            pod(f"{name}-p{n}", startup, cost=draw(st.sampled_from([None, -300, 100, names.LEAVING_COST])))
+            for n in range(joined)
         ]
         born = draw(st.sampled_from([START, START - 999] if blocked else [START]))
         pods += [pending(f"{name}-q{n}", born) for n in range(draw(st.integers(0, 2)))]
@@ -40,7 +43,7 @@ def clusters(draw, blocked=True):
             threads=draw(st.sampled_from([1, 4])),
             resources=draw(st.sampled_from(OFFERS)),
             priority=draw(st.sampled_from([None, None, -1, 1])),
-            target_duration=draw(st.sampled_from([5, 60])),
+            **draw(st.sampled_from(SETTINGS)),
         )
         offer = made.shape.resources
         fitting = [
@@ -114,11 +117,12 @@ def test_no_floor_is_broken_and_no_held_pod_can_be_a_victim(cluster):
     world, seen = World(), reading(kinds, present)
     pinned = {each.name for each in present if each.actors or each.shuffle or each.seceded}
     pinned |= {each.name for each in present if any(r.age > 30 for r in each.running)}
-    for _ in range(2):
-        decisions = world.see(groups, seen)
+    world.hpa_reads = False
+    for after in (1, 100, 1):
+        decisions = world.see(groups, seen, after)
         for each, decision in zip(groups, decisions, strict=True):
             worst = sorted(each.pods, key=lambda p: (p.phase == "Running", p.cost or 0, p.name not in pinned))
-            assert not pinned & {p.name for p in worst[: max(0, each.replicas - decision.served)]}
+            assert not pinned & {p.name for p in worst[: max(0, each.replicas - max(1, decision.served))]}
             assert decision.wanted >= len(pinned & {p.name for p in each.pods})
         assert not any(each.keys for each in present) or any(d.for_data for d in decisions)
         groups = [patched(each, decision) for each, decision in zip(groups, decisions, strict=True)]

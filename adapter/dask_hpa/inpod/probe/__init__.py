@@ -1,6 +1,7 @@
 """Tells dask-hpa what a scheduler's tasks need: `dask scheduler --preload /opt/dask-hpa/probe.py`.
 
-It serves a reading, which names no task, and takes the adapter's advice for clients that wait.
+It serves a reading, which names no task, and takes the adapter's advice. Given its pod's UID in
+DASK_HPA_POD_UID, it also sets workers aside and empties them before a shrink.
 Setting one of these variables to false stops one of the other things that it does:
 
     DASK_HPA_REBALANCE     hands waiting tasks to free workers

@@ -1,16 +1,23 @@
-"""Start and stop the probe's parts."""
+"""Start and stop the probe's parts. Each is installed on its own, so a change in Dask costs one ability."""
 
 from __future__ import annotations
 
 import asyncio
 import os
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from dask.utils import parse_timedelta
 
+from dask_hpa.inpod.probe.advice import ADVICE_ROUTE, AdviceRoute, Exchange
+from dask_hpa.inpod.probe.aside import Aside
 from dask_hpa.inpod.probe.departures import Departures
 from dask_hpa.inpod.probe.handover import Handover
+from dask_hpa.inpod.probe.holds import Holds
 from dask_hpa.inpod.probe.ledger import Ledger
+from dask_hpa.inpod.probe.loose import mend_loose_tasks
+from dask_hpa.inpod.probe.mover import Mover
+from dask_hpa.inpod.probe.other_preloads import keeps_other_preloads
 from dask_hpa.inpod.probe.route import ROUTE, Reporter, Route
 from dask_hpa.inpod.probe.shuffle_gate import ShuffleGate
 from dask_hpa.inpod.probe.shuffles import steer_outputs
@@ -18,9 +25,10 @@ from dask_hpa.inpod.probe.slices import logger
 from dask_hpa.inpod.probe.survey import Records
 from dask_hpa.inpod.probe.waiters import Waiters
 from dask_hpa.inpod.probe.weights import Weights
-from dask_hpa.inpod.probe.wishes import ADVICE_ROUTE, AdviceRoute, Wishes
 
 SHUFFLE_WAIT = "5m"
+
+Part = TypeVar("Part")
 
 _loops: dict[str, list[asyncio.Future[None]]] = {}
 
@@ -30,7 +38,7 @@ def switched_on(variable: str) -> bool:
 
 
 def shuffle_wait() -> float:
-    if not switched_on("DASK_HPA_SHUFFLE_WAIT"):
+    if not (switched_on("DASK_HPA_SHUFFLES") and switched_on("DASK_HPA_SHUFFLE_WAIT")):
         return 0
     typed = os.environ.get("DASK_HPA_SHUFFLE_WAIT", "").strip() or SHUFFLE_WAIT
     try:
@@ -40,31 +48,57 @@ def shuffle_wait() -> float:
         return float(parse_timedelta(SHUFFLE_WAIT))
 
 
+def start_parts(scheduler: Any) -> None:
+    ledger, loops = Ledger(scheduler), _loops.setdefault(scheduler.id, [])
+    scheduler.add_plugin(ledger, name=Ledger.name)
+    exchange, holds = Exchange(ledger, os.environ.get("DASK_HPA_POD_UID", "")), Holds(ledger)
+
+    def install(ability: str, make: Callable[[], Part], wanted: object = True) -> Part | None:
+        if not wanted:
+            return None
+        try:
+            part = make()
+        except Exception as error:
+            logger.warning("dask-hpa: this Dask does not allow the probe's ability '%s': %r", ability, error)
+            return None
+        exchange.abilities.append(ability)
+        if hasattr(part, "run"):
+            loops.append(asyncio.ensure_future(part.run()))
+        return part
+
+    wait = shuffle_wait()
+    install("loose tasks", lambda: mend_loose_tasks(scheduler))
+    install("handover", lambda: Handover(ledger), switched_on("DASK_HPA_REBALANCE"))
+    install("shuffle workers", lambda: steer_outputs(scheduler), switched_on("DASK_HPA_SHUFFLES"))
+    weights = install("weights", lambda: Weights(scheduler), switched_on("DASK_HPA_WEIGH"))
+    departures = install("losses", lambda: Departures(scheduler))
+    exchange.waiters = install("waiters", lambda: Waiters(scheduler), switched_on("DASK_HPA_WAITERS"))
+    exchange.gate = install("shuffle wait", lambda: ShuffleGate(ledger, wait), wait)
+
+    if exchange.key:  # Without it anyone could give the advice, so no worker is set aside.
+        safeguards = {
+            "pins": holds.watch_pins,
+            "scatters": holds.watch_scatters,
+            "located results": holds.watch_who_has,
+            "restarts": holds.watch_restarts,
+            "shuffles": holds.check_shuffles,
+        }
+        for ability, watch in safeguards.items():
+            install(ability, watch)
+        exchange.aside = install("set aside", lambda: Aside(holds, Mover(scheduler)))
+        exchange.missing = [name for name in (*safeguards, "set aside") if name not in exchange.abilities]
+
+    ledger.reporter = reporter = Reporter(Records(ledger, holds, departures, weights), exchange)
+    routes = [(ROUTE, Route, {"reporter": reporter}), (ADVICE_ROUTE, AdviceRoute, {"exchange": exchange})]
+    scheduler.http_application.add_handlers(r".*", routes)
+    logger.info("dask-hpa: the probe serves %s", ROUTE)
+
+
+@keeps_other_preloads
 def dask_setup(scheduler: Any) -> None:
     try:
-        if Ledger.name in scheduler.plugins:
-            return
-        ledger, loops = Ledger(scheduler), _loops.setdefault(scheduler.id, [])
-        weights = Weights(scheduler) if switched_on("DASK_HPA_WEIGH") else None
-        scheduler.add_plugin(ledger, name=Ledger.name)
-        steering = switched_on("DASK_HPA_SHUFFLES")
-        wait = shuffle_wait() if steering and "shuffle_get_or_create" in scheduler.handlers else 0
-        waiters = Waiters(scheduler) if switched_on("DASK_HPA_WAITERS") else None
-        wishes = Wishes(ledger, waiters, ShuffleGate(ledger, wait) if wait else None)
-        ledger.reporter = reporter = Reporter(Records(ledger, Departures(scheduler), weights), wishes)
-        routes = [(ROUTE, Route, {"reporter": reporter}), (ADVICE_ROUTE, AdviceRoute, {"wishes": wishes})]
-        scheduler.http_application.add_handlers(r".*", routes)
-        logger.info("dask-hpa: the probe serves %s", ROUTE)
-        if steering:
-            steer_outputs(scheduler)
-        if weights:
-            loops.append(asyncio.ensure_future(weights.run()))
-        if not switched_on("DASK_HPA_REBALANCE"):
-            return
-        if stealing := scheduler.extensions.get("stealing"):
-            loops.append(asyncio.ensure_future(Handover(ledger, stealing).run()))
-        else:
-            logger.warning("dask-hpa: work stealing is off, so added workers get no task that is assigned")
+        if Ledger.name not in scheduler.plugins:
+            start_parts(scheduler)
     except Exception:
         logger.exception("dask-hpa: the probe could not start; the scheduler runs without it")
 

@@ -16,7 +16,7 @@ class OpenRequest:
         self.number, self.client, self.pods, self.group = number, client, pods, group
         self.changed = self.answered = time.monotonic()
         self.workers: list[str] = []  # Names.
-        self.ready, self.granted = 0, False
+        self.ready, self.threads, self.granted = 0, 0, False
         self.chosen = self.note = self.refusal = ""
 
     def take(self, answer: dict[str, Any], as_of: float) -> None:
@@ -28,6 +28,7 @@ class OpenRequest:
             if not answer["workers"]:
                 return
         self.chosen, self.note, self.ready = answer["group"], answer["note"], answer["ready"]
+        self.threads = answer["threads"]
         if set(answer["workers"]) != set(self.workers):
             self.workers, self.changed = answer["workers"], self.answered
 
@@ -57,6 +58,7 @@ class Requests:
             "group": request.chosen,
             "ready": request.ready,
             "workers": addresses,
+            "threads": request.threads,
             "note": request.note,
             "unanswered": time.monotonic() - request.answered,
         }

@@ -8,9 +8,9 @@ from typing import Any
 
 from tornado.web import RequestHandler
 
+from dask_hpa.inpod.probe.advice import Exchange
 from dask_hpa.inpod.probe.slices import in_slices, logger
-from dask_hpa.inpod.probe.survey import Records, Survey
-from dask_hpa.inpod.probe.wishes import Wishes
+from dask_hpa.inpod.probe.survey import Records, Survey, encode
 
 ROUTE = "/dask-hpa/v1/reading"
 VERSION = 1
@@ -22,20 +22,23 @@ MAX_CACHE = 10.0
 class Reporter:
     """Answers requests: afresh on a small cluster, and from a cache on a large one."""
 
-    def __init__(self, records: Records, wishes: Wishes) -> None:
-        self.records, self.ledger, self.wishes = records, records.ledger, wishes
+    def __init__(self, records: Records, exchange: Exchange) -> None:
+        self.records, self.ledger, self.exchange = records, records.ledger, exchange
         self.lock = asyncio.Lock()
         self.first_seen: dict[Any, float] = {}
         self.fields, self.taken, self.expires = "", 0.0, 0.0
+        self.changes = 0
 
     async def reply(self) -> str:
         async with self.lock:
             s = self.ledger.scheduler
             small = len(s.workers) <= SMALL_WORKERS and self.runnable() <= SMALL_TASKS
-            if small or time.monotonic() >= self.expires:
+            changes = self.exchange.aside.changes if self.exchange.aside else 0
+            if small or time.monotonic() >= self.expires or changes != self.changes:
+                self.changes = changes
                 await self.refresh(small)
             age = time.monotonic() - self.taken
-            return f'{{"version":{VERSION},"age":{age:.2f},{self.fields}{self.wishes.field()}}}'
+            return f'{{"version":{VERSION},"age":{age:.2f},{self.fields},{encode(self.exchange.fields())[1:]}'
 
     def runnable(self) -> int:
         s = self.ledger.scheduler

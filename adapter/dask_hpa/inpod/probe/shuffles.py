@@ -29,11 +29,9 @@ def output_workers(scheduler: Any, barrier: Any) -> list[Any]:
 
 
 def steer_outputs(scheduler: Any) -> None:
-    """Releases before 2024 choose in another way, and are left to it."""
-    plugin = scheduler.extensions.get("shuffle")
-    calculate = getattr(plugin, "_calculate_worker_for", None)
-    if calculate is None:
-        return
+    """Raises for releases before 2024, which choose in another way."""
+    plugin = scheduler.extensions["shuffle"]
+    calculate = plugin._calculate_worker_for
 
     def among_the_right_workers(spec: Any) -> Any:
         barrier = scheduler.tasks.get(f"shuffle-barrier-{spec.id}")

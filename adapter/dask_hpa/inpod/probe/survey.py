@@ -10,11 +10,12 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from dask_hpa.inpod.probe.departures import Departures
+from dask_hpa.inpod.probe.holds import Holds
 from dask_hpa.inpod.probe.ledger import Ledger, Tally
 from dask_hpa.inpod.probe.needs import Needs, amounts, coarse, needs_of, text
 from dask_hpa.inpod.probe.slices import Steps
 from dask_hpa.inpod.probe.threads import cancelled_threads, holding_threads
-from dask_hpa.inpod.probe.weights import Weights, unmanaged
+from dask_hpa.inpod.probe.weights import Weights, device_memory, unmanaged
 
 MAX_KINDS, MAX_REPLICAS = 256, 10_000
 
@@ -25,7 +26,8 @@ class Records(NamedTuple):
     """What the probe keeps between readings."""
 
     ledger: Ledger
-    departures: Departures
+    holds: Holds
+    departures: Departures | None
     weights: Weights | None
 
 
@@ -33,7 +35,7 @@ class Survey:
     """One reading, built in steps."""
 
     def __init__(self, records: Records, first_seen: dict[Any, float]) -> None:
-        ledger, self.departures, self.weights = records
+        ledger, self.holds, self.departures, self.weights = records
         self.ledger, self.scheduler = ledger, ledger.scheduler
         self.seen_before = first_seen
         self.first_seen: dict[Any, float] = {}  # Ages the tasks that no heartbeat has reported.
@@ -49,6 +51,7 @@ class Survey:
 
     def steps(self) -> Steps:
         ledger, rows = self.ledger, []
+        self.holds.forget_the_departed()
         yield from self.find_copies()
         for worker in list(self.scheduler.workers.values()):
             rows.append(encode(self.describe(worker)))  # Kept as dicts, they would set off collections.
@@ -71,7 +74,9 @@ class Survey:
             "stages": stages,
             "unplaced": unplaced,
             "device_data": ledger.has_device_data(),
-            "departures": self.departures.rows(),
+            "departures": self.departures.rows() if self.departures else None,
+            "tasks_move": "stealing" in self.scheduler.extensions,
+            "finished": ledger.finished,
         }
         reading = f'{encode(head)[:-1]},"workers":[{",".join(rows)}]}}'
         self.fields = f'"worker_count":{len(rows)},"reading":{reading}'
@@ -138,8 +143,12 @@ class Survey:
             "memory_limit": int(worker.memory_limit or 0),
             "silent": round(silent, 2),
         }
-        if (status := worker.status.name) != "running":
+        if (status := self.holds.own_status.get(worker, worker.status.name)) != "running":
             row["status"] = status
+        if worker in self.holds.own_status:
+            row["aside"] = True
+        if hold := self.holds.reason(worker):
+            row["hold"] = hold
         if worker.resources:
             row["resources"] = dict(amounts(tuple(worker.resources.items())))
         if joined := self.ledger.joined.get(address):
@@ -150,12 +159,18 @@ class Survey:
             row["actors"] = len(worker.actors)
         if address in self.shuffling:
             row["shuffle"] = True
+        device_limit, on_device = device_memory(worker, self.weights)
+        if device_limit:
+            row["device_limit"] = device_limit
         if keys:
             row["keys"] = keys
             row["sole_keys"] = max(0, keys - self.copied_keys.get(address, 0))
             hidden = self.weights.hidden_bytes(worker) if self.weights else 0
             share = worker.nbytes - self.copied_bytes.get(address, 0)
-            row["bytes"] = max(0, round(share + hidden * (row["sole_keys"] + keys) / (2 * keys)))
+            own = (row["sole_keys"] + keys) / (2 * keys)  # A result with a copy counts by half.
+            row["bytes"] = max(0, round(share + hidden * own))
+            if on_device:
+                row["device_bytes"] = round(on_device * own)
             row["overhead"] = max(0, unmanaged(worker) - hidden)
         if worker.processing:
             self.describe_tasks(worker, row, now, silent)

@@ -107,7 +107,20 @@ def _answer(placed: PlacedRequest, statuses: dict[GroupView, Status]) -> Answer:
     if why and _is_final(why, view, request.pods, statuses):
         return Answer(request.id, name, workers, ready, refusal=_worded(why))
     why = why or _first(status, Role.STANDSTILL, Role.DELAY)
-    return Answer(request.id, name, workers, ready, note=why.cause.summary if why else "")
+    return Answer(
+        request.id,
+        name,
+        workers,
+        ready,
+        note=why.cause.summary if why else "",
+        threads=_most_threads(list(statuses)),
+    )
+
+
+def _most_threads(views: Sequence[GroupView]) -> int:
+    """Tasks that need nothing start no GPU pod while there is another kind."""
+    plain = [view for view in views if not view.shape.accelerated] or views
+    return sum(view.most_pods * (view.shape.processes or 1) * (view.shape.threads or 1) for view in plain)
 
 
 def _is_final(why: Reason, view: GroupView, pods: int, statuses: dict[GroupView, Status]) -> bool:

@@ -1,7 +1,11 @@
-"""What clients wait for beside tasks goes out with each reading. The adapter's advice comes back by POST."""
+"""What clients wait for, and how shrinks stand, goes out with each reading. Advice comes back by POST.
+
+The adapter signs it with the UID of the scheduler's pod. That key never travels, and fits no other scheduler.
+"""
 
 from __future__ import annotations
 
+import hmac
 import json
 import math
 import time
@@ -9,6 +13,8 @@ from typing import Any
 
 from tornado.web import RequestHandler
 
+from dask_hpa.inpod.printable import printable
+from dask_hpa.inpod.probe.aside import Aside
 from dask_hpa.inpod.probe.ledger import Ledger
 from dask_hpa.inpod.probe.misfits import Misfits
 from dask_hpa.inpod.probe.requests import Requests
@@ -18,29 +24,38 @@ from dask_hpa.inpod.probe.waiters import Waiters
 
 ADVICE_ROUTE = "/dask-hpa/v1/advice"
 ADVICE_VERSION = 1
-MOST_ADVICE_BYTES, OLDEST_ADVICE = 2**21, 20.0
+MOST_ADVICE_BYTES, OLDEST_ADVICE = 2**22, 20.0
 
 
-class Wishes:
-    def __init__(self, ledger: Ledger, waiters: Waiters | None, gate: ShuffleGate | None) -> None:
-        self.scheduler, self.waiters, self.gate = ledger.scheduler, waiters, gate
+class Exchange:
+    def __init__(self, ledger: Ledger, key: str) -> None:
+        self.scheduler, self.key, self.epoch = ledger.scheduler, key, time.monotonic()
         self.requests, self.misfits = Requests(ledger.scheduler), Misfits(ledger)
-        self.epoch = time.monotonic()
+        self.abilities: list[str] = []
+        self.missing: list[str] = []  # Abilities that a safe shrink needs.
+        self.waiters: Waiters | None = None
+        self.gate: ShuffleGate | None = None
+        self.aside: Aside | None = None
 
-    def field(self) -> str:
-        """The reply's last field, if there is anything to say."""
-        requests, workers = self.requests.rows(), self.waiters.workers() if self.waiters else 0
-        listening = self.misfits.listening() or bool(requests or (self.gate and self.gate.listening()))
-        if not (listening or workers):
-            return ""
-        wishes = {
+    def fields(self) -> dict[str, Any]:
+        """The part of the reply that is never cached."""
+        requests = self.requests.rows()
+        waits = {
             "turn": int((time.monotonic() - self.epoch) * 1e6),
-            "listening": listening,
-            "workers": workers,
+            "listening": self.misfits.listening() or bool(requests or (self.gate and self.gate.listening())),
+            **(self.waiters.fields() if self.waiters else {}),
             "shuffles": len(self.gate.held) if self.gate else 0,
             "requests": requests,
         }
-        return f',"wishes":{json.dumps(wishes)}'
+        shrinks = {**(self.aside.report() if self.aside else {}), "missing": self.missing}
+        return {"wishes": waits, "abilities": self.abilities, "shrinks": shrinks if self.key else None}
+
+    def is_from_the_adapter(self, headers: Any, body: bytes) -> bool:
+        if self.key:
+            signature = hmac.digest(self.key.encode(), body, "sha256").hex()
+            return hmac.compare_digest(signature.encode(), headers.get("Dask-HPA-Signature", "").encode())
+        # Dashboards are often published. Neither a visitor through a proxy nor a web page is the adapter.
+        return "X-Forwarded-For" not in headers and "Origin" not in headers
 
     async def take(self, advice: dict[str, Any]) -> bool:
         """Raises for advice of the wrong form, before it has changed anything."""
@@ -50,6 +65,8 @@ class Wishes:
         unfit, offers = [_resources(each) for each in advice["unfit"]], _line(advice["offers"])
         if advice["scheduler_id"] != self.scheduler.id or not 0 <= time.monotonic() - as_of < OLDEST_ADVICE:
             return False
+        if self.aside and not self.missing:
+            self.aside.take(advice, as_of)
         self.requests.take(answers, as_of)
         if self.gate:
             self.gate.take(coming, as_of)
@@ -65,7 +82,7 @@ def _amount(value: Any) -> float:
 
 def _line(value: Any) -> str:
     """It ends up on a user's terminal."""
-    return "".join(c if c.isprintable() else "?" for c in value[:1000])
+    return printable(value[:1000])
 
 
 def _resources(value: Any) -> dict[str, float]:
@@ -76,6 +93,7 @@ def _answer(value: Any) -> dict[str, Any]:
     return {
         **{key: _line(value[key]) for key in ("group", "note", "refusal")},
         **{key: int(_amount(value[key])) for key in ("id", "ready")},
+        "threads": int(_amount(value.get("threads", 0))),
         "workers": [str(name) for name in value["workers"][:10_000]],
     }
 
@@ -86,19 +104,17 @@ def _coming(value: Any) -> dict[str, Any]:
 
 
 class AdviceRoute(RequestHandler):
-    def initialize(self, wishes: Wishes) -> None:
-        self.wishes = wishes
+    def initialize(self, exchange: Exchange) -> None:
+        self.exchange = exchange
 
     async def post(self) -> None:
-        headers, body = self.request.headers, self.request.body
-        # Dashboards are often published. Neither a visitor through a proxy nor a web page is the adapter.
-        if "X-Forwarded-For" in headers or "Origin" in headers:
-            return self.set_status(403)
-        if len(body) > MOST_ADVICE_BYTES:
+        if len(body := self.request.body) > MOST_ADVICE_BYTES:
             return self.set_status(413)
+        if not self.exchange.is_from_the_adapter(self.request.headers, body):
+            return self.set_status(403)
         try:
             advice = json.loads(body)
-            taken = advice["version"] == ADVICE_VERSION and await self.wishes.take(advice)
+            taken = advice["version"] == ADVICE_VERSION and await self.exchange.take(advice)
         except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError):
             return self.set_status(400)
         return self.set_status(204 if taken else 409)
