@@ -10,6 +10,7 @@ from pytest import approx
 
 from dask_hpa import names
 from dask_hpa.cli import history as command
+from dask_hpa.cli.lookup import meant_by
 from dask_hpa.cli.reporting import read_since
 from dask_hpa.model.cluster import WarmUp
 from dask_hpa.model.reading import ClientWaits, Departure, Request, TaskKind
@@ -18,6 +19,7 @@ from dask_hpa.policy.actions.quota import RETRY_NOTE
 from dask_hpa.report.history import entries
 from dask_hpa.server.learnt import codec, recorder
 from dask_hpa.server.learnt.history import SizeHistory
+from dask_hpa.server.learnt.recall import former_groups
 from dask_hpa.server.learnt.shard import FORGET_AFTER, FORMER_KEPT, Learnt
 from dask_hpa.server.learnt.usage import DAY, HOUR
 from tests.unit.test_learnt import Process
@@ -251,6 +253,16 @@ def test_only_the_latest_of_many_deleted_groups_are_kept():
         process.planner.end(process.see(group(f"g{number}"), reading()).status, process.now)
     process.learnt.forget_the_gone(process.now + FORGET_AFTER + 1)
     assert process.learnt.former().keys() == {f"uid-g{number + 5}" for number in range(FORMER_KEPT)}
+
+
+def test_a_deleted_group_is_still_found_by_its_short_name():
+    process, labels = (
+        Process(),
+        {"dask.org/cluster-name": "etl", names.WORKER_GROUP_LABEL: "etl-gpu", "app": "etl"},
+    )
+    process.planner.end(process.see(group("etl-gpu-workers", labels=labels), reading()).status, process.now)
+    [gone] = meant_by("gpu", former_groups(process.learnt, "ns"))
+    assert "app" not in gone.labels
 
 
 def test_the_command_lists_the_stretch_that_was_asked_for():

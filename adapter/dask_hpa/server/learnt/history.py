@@ -30,6 +30,7 @@ class SizeHistory(LearntState, frozen=True):
     name: Text = ""
     scheduler: Text = ""
     price: Amount | None = None
+    labels: tuple[tuple[Text, Text], ...] = ()  # Those that its short names come from.
 
     @property
     def ended(self) -> float | None:

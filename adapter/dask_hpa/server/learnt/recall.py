@@ -29,6 +29,7 @@ def former_groups(learnt: Learnt, namespace: str | None) -> list[Status]:
             uid=uid,
             scheduler=past.scheduler,
             price=past.price,
+            labels=dict(past.labels),
             wanted=None,
             served=None,
             reasons=(because(Cause.DETACHED, Cause.DETACHED.summary),),

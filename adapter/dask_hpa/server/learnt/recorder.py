@@ -16,6 +16,7 @@ from dask_hpa.server.learnt.usage import NOTHING
 
 log = logging.getLogger(__name__)
 
+_OURS = ("dask", "gateway.dask")
 SHORTEST_STEP = 2.0  # Unless the size changes, or something is lost.
 STORE_WITHIN = 60.0  # Each replica has its own history meanwhile.
 STEPS_PER_SHARD = 13_000  # At about 120 bytes each, they fit its ConfigMap. Its groups have equal shares.
@@ -73,9 +74,18 @@ class Recorder:
             history.price,
             history.scheduler,
         ):
-            history = SizeHistory(steps, status.namespace, status.name, status.scheduler, status.price)
+            labels = _naming_labels(status) if steps[-1].short is Cause.DETACHED else ()
+            history = SizeHistory(
+                steps, status.namespace, status.name, status.scheduler, status.price, labels
+            )
         room = min(most, max(FEWEST_STEPS, STEPS_PER_SHARD // (len(shard.entries) or 1)))
         shard.note(status.uid, status.namespace, history.within(room, now), now, STORE_WITHIN)
+
+
+def _naming_labels(status: Status) -> tuple[tuple[str, str], ...]:
+    """A platform builds a group's name from its cluster's and its own, and has a label for each."""
+    labels = ((key, value) for key, value in status.labels.items() if key.startswith(_OURS) and value)
+    return tuple((key, value) for key, value in labels if value in status.name and len(key) < 100)[:4]
 
 
 def _with(steps: tuple[Step, ...], step: Step) -> tuple[Step, ...]:
