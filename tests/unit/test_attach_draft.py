@@ -1,6 +1,7 @@
 """What `attach` and `doctor` make of a namespace's objects, with no cluster."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
@@ -252,3 +253,11 @@ def test_a_mistyped_price_is_a_warning_and_hides_no_other_setting():
     group, hpa = sleeper()
     group["metadata"]["annotations"][names.PRICE] = "$3"
     assert checks(group, hpa) == {"Group": "ok", "IgnoredSetting": "warning"}
+
+
+@pytest.mark.parametrize("asks", [False, True])
+def test_doctor_believes_the_running_probe_over_the_template(asks):
+    *_, group = manifests.workers()
+    status = SimpleNamespace(source="probe", asks=asks)
+    found = examine._missing_probe(beside_a_scheduler(group), group, "scheduler", status)
+    assert ["restart the scheduler" in problem.cure for problem in found] == ([] if asks else [True])

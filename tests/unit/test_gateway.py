@@ -23,6 +23,7 @@ from dask_hpa.reasons import Cause
 from dask_hpa.server.api import routes
 from dask_hpa.server.api.answers import Answers
 from dask_hpa.server.api.replies import Refusal
+from dask_hpa.server.learnt.causes import why_changed
 from dask_hpa.server.store import Store
 from dask_hpa.server.telemetry import Telemetry
 from tests.unit import world
@@ -167,7 +168,7 @@ def test_explain_credits_gateway_with_the_size():
     seen.see(replace(group, replicas=2), reading([TaskKind()], workers(group)))
     said = "\n".join(explanation(seen.see(group, reading([TaskKind()], workers(group, actors=1))), seen.now))
     assert "gateway:abc has 5 pods because Dask Gateway sets its size." in said
-    assert "2 to 5: Dask Gateway set it" in said
+    assert why_changed(group, seen.miss(group), None, None) == "Dask Gateway set it"
     assert "FIRST TO GO" not in said and "attach" not in said
 
     silent = seen.miss(group, after=60)

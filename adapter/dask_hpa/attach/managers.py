@@ -34,10 +34,14 @@ def refuse_managed(plan: Plan) -> None:
         plan.notes.append(f"{manager} manages {change}, and puts back any setting that its manifest declares")
 
 
+def is_gateways(deployment: Json) -> bool:
+    cluster = name_of(deployment).removeprefix("dask-worker-")
+    return owner_of(deployment, "Pod") == f"dask-scheduler-{cluster}"
+
+
 def refuse_gateways(deployment: Json) -> None:
     """Our backend makes each object once, so it would never put back what a command had changed."""
-    cluster = name_of(deployment).removeprefix("dask-worker-")
-    if owner_of(deployment, "Pod") == f"dask-scheduler-{cluster}":
+    if is_gateways(deployment):
         raise Refusal(
             f"deployment/{name_of(deployment)} belongs to a Dask Gateway cluster; "
             "use Gateway's cluster.adapt(), cluster.scale() or cluster.shutdown() instead"

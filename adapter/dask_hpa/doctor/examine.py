@@ -6,6 +6,7 @@ from dask_hpa import names
 from dask_hpa.attach.conflicts import Problem, conflicts
 from dask_hpa.attach.draft import DEFAULT_ADAPTER, WITHOUT_PROBE
 from dask_hpa.attach.live import HPA, keeps_tolerance
+from dask_hpa.attach.managers import is_gateways
 from dask_hpa.attach.namespace import NamespaceObjects, list_kind, read_namespace, url
 from dask_hpa.attach.objects import Refusal, labels_of, name_of, pod_spec_of
 from dask_hpa.attach.reach import obstacles
@@ -167,7 +168,10 @@ def _missing_probe(
 ) -> Iterator[Problem]:
     specs = _scheduler_specs(objects, scheduler)
     in_template, source = any(map(has_probe, specs)), status.source if status else ""
+    told = any(map(has_current_probe, specs))
     cure = f"when the scheduler is idle, {attach_again(group, ' --probe')}"
+    if is_gateways(group):
+        cure = "start a new cluster, with the newest backend and c.Backend.probe on"
     if source == "stock" and in_template:
         cure = (
             "read the scheduler's log; if a script starts it, "
@@ -176,6 +180,8 @@ def _missing_probe(
         yield Problem("NoProbe", "the probe is in the scheduler's template, but does not answer", cure)
     elif source == "stock" or (not source and specs and not in_template):
         yield Problem("NoProbe", f"its scheduler has no probe; without one {WITHOUT_PROBE}", cure)
-    elif in_template and not any(map(has_current_probe, specs)):
-        cause = "its scheduler's probe is not told its pod's UID, so a pod is deleted before it is emptied"
-        yield Problem("OldProbe", cause, cure)
+    elif not (status.asks if status and source else told or not in_template):
+        cause = "its probe is old or not told its pod's UID, so a pod is deleted before it is emptied"
+        yield Problem(
+            "OldProbe", cause, f"{cure}, and restart the scheduler if that does not" if told else cure
+        )
