@@ -9,7 +9,7 @@ from dask_hpa import names
 from dask_hpa.config import Config
 from dask_hpa.kube.client import connect
 from dask_hpa.platforms.inventory import Inventory
-from dask_hpa.policy.observe.shortage import NODE_PATIENCE
+from dask_hpa.policy.tuning import NODE_PATIENCE
 from dask_hpa.reasons import Cause
 from dask_hpa.sandbox.node import NAME
 from tests.e2e.support import holds, wait_for

@@ -9,8 +9,7 @@ from dask_hpa.model.reading import Reading, Request
 from dask_hpa.policy.demand.routes import Pool, pools_of, route_of
 from dask_hpa.policy.demand.tasks import Demand
 from dask_hpa.policy.observe.views import GroupView, PodView
-
-JOIN_TOGETHER = 30.0
+from dask_hpa.policy.tuning import JOIN_TOGETHER
 
 
 @dataclass(slots=True)
@@ -79,15 +78,12 @@ def _place(
         view = found[0]
     else:
         begun = next((homes[name] for name in request.workers if name in homes), None)
+        candidates = [pool.view for pool in chain if pool.view] or views
         able = [pool.view for pool in chain if pool.view and pool.room >= request.pods]
-        others = [pool.view for pool in chain if pool.view] or views
-        view = (
-            begun
-            if begun and begun in able
-            else able[0]
-            if able
-            else begun or max(others, key=lambda each: each.most_pods)
-        )
+        if able and begun not in able:
+            view = able[0]
+        else:
+            view = begun or max(candidates, key=lambda each: each.most_pods)
     if request.granted or request.pods <= view.most_pods:
         return PlacedRequest(request, view)
     return PlacedRequest(request, view, _too_many(view, request.pods))

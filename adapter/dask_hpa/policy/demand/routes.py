@@ -9,10 +9,9 @@ from dask_hpa.model.cluster import PodShape, Settings
 from dask_hpa.model.reading import Worker
 from dask_hpa.policy.demand.tasks import Demand, shape_of, slots_per_pod
 from dask_hpa.policy.observe.views import GroupView
+from dask_hpa.policy.tuning import MOST_UNMAPPED_SHAPES, SILENT_WORKER
 
-SILENT_WORKER = 60.0
-MOST_UNMAPPED_SHAPES = 32
-MOST_PODS = 100_000
+MOST_PODS = 100_000  # Whatever a tenant's scheduler says, the number stays one that Kubernetes can take.
 
 
 @dataclass(slots=True, eq=False)
@@ -45,12 +44,27 @@ class Route:
 
     @property
     def seated(self) -> int:
-        return sum(self.demand.seated.values())
+        return self.demand.seated.total()
+
+    @property
+    def needed(self) -> float:
+        """The slots that its other tasks could use, if pods came at once. No rounding makes it none."""
+        slots = sum(block.slots(self.settings.target_duration) for block in self.demand.blocks)
+        return slots and max(slots, 0.01)
 
 
 def pools_of(views: Sequence[GroupView], unmapped: Sequence[Worker]) -> list[Pool]:
+    shapes = Counter(
+        (shape_of(worker.resources), worker.threads)
+        for worker in unmapped
+        if worker.status == "running" and worker.silent < SILENT_WORKER
+    )
+    strays = [
+        Pool(None, PodShape(1, threads, None, dict(resources)), False, number, number, number)
+        for (resources, threads), number in sorted(shapes.items())[:MOST_UNMAPPED_SHAPES]
+    ]
     ordered = sorted(views, key=lambda view: (view.preference, view.group.name))
-    return _unmapped_pools(unmapped) + [_group_pool(view) for view in ordered]
+    return strays + [_group_pool(view) for view in ordered]
 
 
 def whole_pods(pods: float, pool: Pool) -> int:
@@ -64,18 +78,6 @@ def _group_pool(view: GroupView) -> Pool:
         return Pool(view, view.shape, False, usable, usable, joined, view.stalled)
     room = min(usable, hpa.maximum) if view.blocked else hpa.maximum
     return Pool(view, view.shape, True, hpa.maximum, room, joined, view.stalled)
-
-
-def _unmapped_pools(workers: Sequence[Worker]) -> list[Pool]:
-    shapes = Counter(
-        (shape_of(worker.resources), worker.threads)
-        for worker in workers
-        if worker.status == "running" and worker.silent < SILENT_WORKER and worker.threads
-    )
-    return [
-        Pool(None, PodShape(1, threads, None, dict(resources)), False, number, number, number)
-        for (resources, threads), number in sorted(shapes.items())[:MOST_UNMAPPED_SHAPES]
-    ]
 
 
 def route_of(demand: Demand, pools: Sequence[Pool]) -> Route:
@@ -112,10 +114,10 @@ def fill(
         part[pool] = part.get(pool, 0.0) + slots
 
     for route, part in zip(routes, parts, strict=True):
-        unmapped = float(route.demand.seated.get("", 0))
+        unmapped = float(route.demand.seated[""])
         for pool, per_pod in route.slots.items():
             if pool.view:
-                charge(pool, route.demand.seated.get(pool.view.group.uid, 0), route, part)
+                charge(pool, route.demand.seated[pool.view.group.uid], route, part)
             else:
                 taken = min(unmapped, max(0.0, pool.room - charged[pool]) * per_pod)
                 charge(pool, taken, route, part)

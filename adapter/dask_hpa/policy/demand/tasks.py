@@ -1,15 +1,16 @@
-"""Runnable work, counted by resource shape and never expanded into tasks."""
+"""The work ahead, counted by resource shape and never expanded into tasks."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from dask_hpa.model.cluster import PodShape
-from dask_hpa.model.reading import TaskKind, Worker
+from dask_hpa.model.reading import Reading, Stage, TaskKind, Worker
+from dask_hpa.policy import tuning
 from dask_hpa.policy.observe.pods import is_long
+from dask_hpa.policy.observe.startup import expected_startup
 from dask_hpa.policy.observe.views import GroupView
-from dask_hpa.policy.tuning import LONG_TASK
 
-UNKNOWN_TASK = 10.0  # Seconds assumed until a task of the kind has finished.
 EPSILON = 1e-9
 
 Shape = tuple[tuple[str, float], ...]
@@ -27,87 +28,110 @@ def slots_per_pod(pod: PodShape, shape: Shape) -> int:
 
 
 @dataclass(slots=True)
-class Batch:
-    """The tasks of one kind."""
+class Block:
+    """The runnable tasks of one kind, or a stage of tasks that wait for others."""
 
+    shape: Shape
+    tasks: float  # That have not started.
     seconds: float
-    unstarted: int
-    running: int  # Short ones: the next of them may well run elsewhere.
+    running: Counter[float] = field(default_factory=Counter)  # Their number, by the seconds they have left.
+    short: int = 0  # Those of them after which the next task may well run elsewhere.
+    parents: tuple[int, ...] = ()
+    share: float = 1.0  # How much of its parents must have run before its first task can.
+    depth: int = 0  # 0 is runnable.
+
+    @property
+    def size(self) -> float:
+        return self.tasks + self.running.total()
+
+    def slots(self, target: float) -> float:
+        """That clear it in `target` seconds; never more than one for a task."""
+        return self.short + self.tasks * min(1.0, self.seconds / target)
 
 
 @dataclass(slots=True)
 class Demand:
     shape: Shape
-    batches: list[Batch] = field(default_factory=list)
+    blocks: list[Block] = field(default_factory=list)  # The runnable ones.
     # Long tasks stay where they run: their number by group UID, or by "" for unmapped workers.
-    seated: dict[str, int] = field(default_factory=dict)
+    seated: Counter[str] = field(default_factory=Counter)
 
     @property
     def unstarted(self) -> int:
-        return sum(batch.unstarted for batch in self.batches)
+        return int(sum(block.tasks for block in self.blocks))
 
     @property
     def running(self) -> int:
-        return sum(batch.running for batch in self.batches) + sum(self.seated.values())
-
-    @property
-    def seconds(self) -> float:
-        return sum(batch.seconds * (batch.unstarted + batch.running) for batch in self.batches)
-
-    def slots(self, target: float) -> float:
-        """Slots that clear the backlog in `target` seconds; never more than one for a task."""
-        return sum(_slots(batch, target) for batch in self.batches)
-
-    def slots_on_arrival(self, target: float, startup: float, present: float) -> float:
-        """The same for what the `present` slots will have left when new pods join."""
-        lasting = sum(_slots(batch, target) for batch in self.batches if batch.seconds >= startup)
-        brief = [batch for batch in self.batches if batch.seconds < startup]
-        work = sum(batch.seconds * (batch.unstarted + batch.running) for batch in brief)
-        free = max(0.0, present - lasting - sum(self.seated.values()))
-        left = max(0.0, 1 - free * startup / work) if work else 0.0
-        return lasting + left * sum(_slots(batch, target) for batch in brief)
-
-
-def _slots(batch: Batch, target: float) -> float:
-    return batch.running + batch.unstarted * min(1.0, batch.seconds / target)
+        return sum(block.short for block in self.blocks) + self.seated.total()
 
 
 def count_demand(
-    kinds: Sequence[TaskKind], views: Iterable[GroupView], unmapped: Iterable[Worker]
-) -> list[Demand]:
-    demands: dict[Shape, Demand] = {}
-    of_kind = [demands.setdefault(s := shape_of(kind.resources), Demand(s)) for kind in kinds]
-    running, oldest = [0] * len(kinds), [0.0] * len(kinds)
+    reading: Reading, views: Sequence[GroupView], unmapped: Sequence[Worker]
+) -> tuple[list[Demand], list[Block]]:
+    """With the blocks of the reading's kinds, and then those of its stages."""
+    blocks = [Block(shape_of(kind.resources), kind.unstarted, 0.0) for kind in reading.kinds]
+    demands = {block.shape: Demand(block.shape) for block in blocks}
+    crews = [("", tuning.LONG_TASK, unmapped)] + [
+        (view.group.uid, view.long_task, [worker for each in view.active for worker in each.workers])
+        for view in views
+        if blocks and not view.needs_probe
+    ]
+    for owner, threshold, workers in crews:  # Tasks on draining pods or paused workers end there.
+        for worker in workers:
+            for running in worker.running if worker.status == "running" else ():
+                if is_long(running, worker, reading.kinds[running.kind], threshold):
+                    demands[blocks[running.kind].shape].seated[owner] += running.tasks
+                else:
+                    blocks[running.kind].short += running.tasks
 
-    def add(worker: Worker, owner: str, threshold: float) -> None:
-        for tasks in worker.running:
-            index = tasks.kind
-            if tasks.age > oldest[index]:
-                oldest[index] = tasks.age
-            if worker.status != "running":
-                continue
-            if is_long(tasks, worker, kinds[index], threshold):
-                seated = of_kind[index].seated
-                seated[owner] = seated.get(owner, 0) + tasks.tasks
-            else:
-                running[index] += tasks.tasks
+    ages = [Counter[float]() for _ in blocks]
+    for worker in reading.workers:
+        for running in worker.running:  # Ages are rounded, so that a thousand workers make few entries.
+            ages[running.kind][round(running.age, 1 if running.age < 10 else 0)] += running.tasks
+    for block, kind, aged in zip(blocks, reading.kinds, ages, strict=True):
+        block.seconds = _length(kind, aged, _guess(block.shape, views))
+        for age, tasks in aged.items():
+            block.running[max(block.seconds - age, age / 2)] += tasks
+    # Sums of floats must not depend on the reply's order.
+    for block in sorted(blocks, key=lambda block: (block.seconds, block.tasks, block.short)):
+        demands[block.shape].blocks.append(block)
+    demands = {shape: demand for shape, demand in demands.items() if demand.running or demand.unstarted}
 
-    # Tasks that run on draining pods or paused workers end there, so they are no demand.
-    for view in views:
-        if not view.needs_probe:
-            uid, threshold = view.group.uid, view.long_task
-            for each in view.active:
-                for worker in each.workers:
-                    add(worker, uid, threshold)
-    for worker in unmapped:
-        add(worker, "", LONG_TASK)
+    for stage in reading.stages:
+        blocks.append(block := _waiting(stage, blocks, len(reading.kinds), views))
+        demands.setdefault(block.shape, Demand(block.shape))
+    return [demands[shape] for shape in sorted(demands)], blocks
 
-    for index, kind in enumerate(kinds):
-        if kind.seconds is None:
-            seconds = max(UNKNOWN_TASK, 2 * oldest[index])
-        else:
-            seconds = max(kind.seconds, oldest[index], 0.001)
-        of_kind[index].batches.append(Batch(seconds, kind.unstarted, running[index]))
-    for demand in demands.values():  # Sums of floats must not depend on the reply's order.
-        demand.batches.sort(key=lambda batch: (batch.seconds, batch.unstarted, batch.running))
-    return [demands[shape] for shape in sorted(demands) if demands[shape].running or demands[shape].unstarted]
+
+def _guess(shape: Shape, views: Sequence[GroupView]) -> float:
+    """Where pods are slow to come, having too few costs more, so unknown tasks are taken to be longer."""
+    startups = [expected_startup(view) for view in views if slots_per_pod(view.shape, shape)]
+    return max(tuning.UNKNOWN_TASK, min(startups, default=0) / 2)
+
+
+def _length(kind: TaskKind, ages: Counter[float], guess: float) -> float:
+    """A task that is overdue is taken to be half done. One straggler says nothing of its kind."""
+    if kind.seconds is None:
+        return max(guess, 2 * max(ages, default=0))
+    seconds = max(kind.seconds, kind.mean or 0, EPSILON)
+    younger, half = 0, ages.total() / 2
+    for age in sorted(ages):
+        if (younger := younger + ages[age]) > half:
+            return 2 * age if age > seconds else seconds
+    return seconds
+
+
+def _waiting(stage: Stage, blocks: Sequence[Block], kinds: int, views: Sequence[GroupView]) -> Block:
+    indexes = (*stage.behind, *(kinds + index for index in stage.after))
+    parents = [blocks[index] for index in indexes]
+    shape, tasks, seconds = shape_of(stage.resources), float(stage.tasks), stage.seconds
+    if seconds is None:
+        seconds = _guess(shape, views)
+        if alike := [parent.seconds for parent in parents if parent.shape == shape]:
+            seconds = min(seconds, max(tuning.SHORTEST_GUESS, tuning.LONGER_THAN_INPUTS * max(alike)))
+    if stage.chained:  # As many chains as there are runnable tasks, each taken as one long task.
+        chains = max(1.0, min(tasks, sum(block.size for block in blocks[:kinds])))
+        tasks, seconds = chains, seconds * tasks / chains
+    share = min(1.0, stage.inputs / max(1.0, sum(parent.size for parent in parents)))
+    depth = 1 + max((parent.depth for parent in parents), default=0)
+    return Block(shape, tasks, max(seconds, EPSILON), parents=indexes, share=share, depth=depth)

@@ -1,11 +1,13 @@
 """What the rule of a floor returns."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from dask_hpa.model.status import Floor
 from dask_hpa.policy.inputs import State
 from dask_hpa.reasons import Reason
+
+Claims = Iterator[Floor | Reason]
 
 
 class Claim(NamedTuple):

@@ -24,6 +24,7 @@ class Allocation:
     rules: Rules
     now: float
     clients: ClientDemand
+    trial: "Allocation | None" = None  # What it would be if no group were paused or only observed.
 
     @property
     def has_scheduler(self) -> bool:

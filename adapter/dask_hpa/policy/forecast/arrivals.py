@@ -11,39 +11,34 @@ from statistics import mean, median
 from msgspec import Struct
 from msgspec.structs import replace
 
+from dask_hpa.model.bounds import Count, Seconds
+from dask_hpa.policy import tuning
 from dask_hpa.policy.forecast.prices import Prices
 from dask_hpa.policy.inputs import LearntState
-
-RETURNS_KEPT = 20
-FIRST_STAY = 50.0  # From a job's start, with no gap seen yet. A short job is often one of several.
-SLACK, SLACK_SECONDS = 1.25, 5.0  # The next gap may be a little longer than one that was seen.
-DOUBT = 0.5  # The weight, in returns, of the chance that the work never comes back.
-LONGEST_WAIT, LONGEST_IN_WORTHS = 3600.0, 2.0
-STARTS_AFTER = 3.0  # A band that has earned this many starts is worth one.
-CLOCKWORK_RETURNS, CLOCKWORK_SHARE = 3, 0.6
+from dask_hpa.policy.tuning import RETURNS_KEPT
 
 
 class Return(Struct, frozen=True, gc=False, array_like=True):
     """One time that work came back to a band. All are whole seconds."""
 
-    gap: int  # Since the band was last needed.
-    period: int  # Since the job before began.
-    worth: int  # The pod-seconds that each warm pod of the band saved.
+    gap: Count  # Since the band was last needed.
+    period: Count  # Since the job before began.
+    worth: Count  # The pod-seconds that each warm pod of the band saved.
 
 
 class Band(Struct, frozen=True, gc=False, array_like=True):
-    pods: int  # Its upper edge.
-    rose: float
-    fell: float | None = None  # None while it is needed.
+    pods: Count  # Its upper edge.
+    rose: Seconds
+    fell: Seconds | None = None  # None while it is needed.
     returns: tuple[Return, ...] = ()
-    until: float = 0.0  # Its pods are kept.
+    until: Seconds = 0.0  # Its pods are kept.
     starts: bool = False  # And missing ones are started.
-    expected: tuple[float, float] | None = None  # Between these times, by the clock.
+    expected: tuple[Seconds, Seconds] | None = None  # Between these times, by the clock.
 
 
 class Arrivals(LearntState, frozen=True):
     bands: tuple[Band, ...] = ()
-    changed: float = 0.0
+    changed: Seconds = 0.0
 
     def merged(self, stored: "Arrivals", saved: float) -> "Arrivals":
         return stored if saved >= self.changed or _known(stored) > _known(self) else self
@@ -96,42 +91,46 @@ def _worth_at_least(band: Band, worth: int) -> Band:
 
 
 def _released(band: Band, prices: Prices, now: float) -> Band:
-    gain, wait = _best_wait(band.returns) if band.returns else (0.0, max(0.0, band.rose + FIRST_STAY - now))
+    gain, wait = _best_wait(band.returns) if band.returns else (0.0, prices.restart_cost)
     window = _clockwork(band.returns, prices)
     expected = (band.rose + window[0], band.rose + window[1]) if window else None
-    starts = gain >= STARTS_AFTER * prices.restart_cost
+    starts = gain >= tuning.STARTS_AFTER * prices.restart_cost
     return replace(band, fell=now, until=now + wait, starts=starts, expected=expected)
 
 
 def _longest(returns: Sequence[Return]) -> float:
     """The idle time that a forecast may buy, however sure it seems."""
-    return min(LONGEST_WAIT, LONGEST_IN_WORTHS * mean(each.worth for each in returns))
+    return min(tuning.LONGEST_WAIT, tuning.LONGEST_IN_WORTHS * mean(each.worth for each in returns))
 
 
 def _best_wait(returns: Sequence[Return]) -> tuple[float, float]:
     """The wait that would have gained most over the returns that are remembered, and that gain."""
     best = (0.0, 0.0)
     longest = _longest(returns)
-    for wait in {min(longest, each.gap * SLACK + SLACK_SECONDS) for each in returns if each.gap <= longest}:
+    for wait in {
+        min(longest, each.gap * tuning.SLACK + tuning.SLACK_SECONDS)
+        for each in returns
+        if each.gap <= longest
+    }:
         gain = sum(each.worth - each.gap if each.gap <= wait else -wait for each in returns)
-        best = max(best, (gain - DOUBT * wait, wait))
+        best = max(best, (gain - tuning.DOUBT * wait, wait))
     return best
 
 
 def _clockwork(returns: Sequence[Return], prices: Prices) -> tuple[float, float] | None:
     """The span, after a job's start, in which most next jobs began, if having pods ready then pays."""
-    if len(returns) < CLOCKWORK_RETURNS or median(each.gap for each in returns) < prices.delay:
+    if len(returns) < tuning.CLOCKWORK_RETURNS or median(each.gap for each in returns) < prices.delay:
         return None
     periods, longest = sorted(each.period for each in returns), _longest(returns)
-    least = max(CLOCKWORK_RETURNS, CLOCKWORK_SHARE * len(periods))
+    least = max(tuning.CLOCKWORK_RETURNS, tuning.CLOCKWORK_SHARE * len(periods))
     best, chosen = 0.0, None
     for first, last in combinations_with_replacement(range(len(periods)), 2):
-        margin = (periods[last] - periods[first]) * (SLACK - 1) + SLACK_SECONDS
+        margin = (periods[last] - periods[first]) * (tuning.SLACK - 1) + tuning.SLACK_SECONDS
         low, high = periods[first], periods[last] + margin
         if last - first + 1 < least or high - low > longest:
             continue
         wasted = high - low + prices.restart_cost
-        gain = -DOUBT * wasted
+        gain = -tuning.DOUBT * wasted
         for each in returns:
             if each.period >= low:
                 gain += (

@@ -1,28 +1,15 @@
 """Charge each worker's results to the group that should keep them."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from dask_hpa.model.reading import Worker
 from dask_hpa.model.status import Tier
 from dask_hpa.policy.forecast.placement import Work
-from dask_hpa.policy.inputs import LastingState, State, lasted, since
+from dask_hpa.policy.observe.timers import timer
 from dask_hpa.policy.observe.views import GroupView
-
-# Shares of a worker's limit. Dask spills when its results pass the first, or its process the second.
-FILL, PROCESS_FILL, LEAST_FILL = 0.6, 0.7, 0.2
-UNKNOWN_MEMORY = 2**30
-
-
-class Idleness(State, frozen=True):
-    since: float | None = None  # No work, though perhaps data.
-
-
-class Immovable(LastingState, frozen=True):
-    """No other group's worker would take this group's results."""
-
-    shown: bool = False
+from dask_hpa.policy.tuning import FILL, LEAST_FILL, PROCESS_FILL, UNKNOWN_MEMORY
 
 
 @dataclass(slots=True)
@@ -35,63 +22,62 @@ class Data:
 def charge_data(
     views: Sequence[GroupView], work: Mapping[GroupView, Work], device_data: bool, now: float
 ) -> dict[GroupView, Data]:
-    """Dearer groups hand their data to cheaper ones that have room."""
+    """A dearer group hands its results to cheaper ones, where a probe makes sure that they can move."""
     ranked = sorted(views, key=lambda view: (view.scalable, view.preference, view.group.name))
     data = {view: Data() for view in ranked}
     for index, owner in enumerate(ranked):
-        idle = not work[owner].now and not any(each.tier is Tier.HELD for each in owner.active)
-        idle_since = since(owner.recall(Idleness).since, idle, now)
-        owner.remember(Idleness(idle_since))
-        stays = owner.recall(Immovable).shown or (device_data and owner.shape.accelerated)
-        cheaper = ranked[:index] if owner.scalable and not stays else ()
-        takers = [other for other in cheaper if _can_take(other, owner, idle_since, now)]
-        workers = list(holders(owner))
-        if takers:
+        workers, takers = holders(owner), []
+        on_device = device_data and owner.shape.accelerated
+        if workers and index and owner.asks and owner.scalable and not on_device:
+            abandoned = _is_abandoned(owner, work[owner], now)
+            takers = [other for other in ranked[:index] if _can_take(other, owner, abandoned)]
             workers.sort(key=lambda worker: worker.bytes)
         for worker in workers:
-            payer = owner
-            for taker in takers:
-                if _has_room(taker, data[taker].bytes, worker.bytes):
-                    payer = taker
-                    break
+            payer = next((each for each in takers if _has_room(each, data[each].bytes, worker.bytes)), owner)
             data[payer].bytes += worker.bytes
             data[payer].held = True
     for view, account in data.items():
         if account.held:
-            account.pods = pods_for(account.bytes, view)
+            account.pods = pods_for(account.bytes, view, device_data and view.shape.accelerated)
     return data
 
 
-def holders(view: GroupView) -> Iterator[Worker]:
-    yield from (worker for each in view.active for worker in each.workers if worker.keys)
-    yield from (worker for each in view.draining for worker in each.workers if worker.sole_keys)
+def holders(view: GroupView) -> list[Worker]:
+    staying = [worker for each in view.active for worker in each.workers if worker.keys]
+    return staying + [worker for each in view.draining for worker in each.workers if worker.sole_keys]
 
 
-def _can_take(taker: GroupView, owner: GroupView, idle_since: float | None, now: float) -> bool:
+def _is_abandoned(owner: GroupView, work: Work, now: float) -> bool:
+    """Results are usually fetched soon, so a pod is started for them only after a window of idleness."""
+    hpa, idle = owner.group.hpa, not work.now and all(each.tier is not Tier.HELD for each in owner.active)
+    return idle and hpa is not None and timer(owner, "idle", now) >= hpa.down_window
+
+
+def _can_take(taker: GroupView, owner: GroupView, abandoned: bool) -> bool:
     if taker.group.frozen or (taker.scalable and taker.preference >= owner.preference):
         return False
-    if taker.counts.joined > taker.stalled:
-        return True
-    # Results are usually fetched soon; start a pod for them only once the owner has long been idle.
-    hpa = owner.group.hpa
-    abandoned = hpa is not None and lasted(idle_since, hpa.down_window, now)
-    return abandoned and taker.scalable and not taker.blocked
+    return taker.counts.joined > taker.stalled or (abandoned and taker.scalable and not taker.blocked)
 
 
 def _has_room(taker: GroupView, charged: int, more: int) -> bool:
     per_worker = FILL * (taker.shape.memory or UNKNOWN_MEMORY)
-    hpa = taker.group.hpa
-    pods = hpa.maximum if hpa and taker.scalable and not taker.blocked else taker.counts.joined
+    pods = taker.most_pods if taker.scalable and not taker.blocked else taker.counts.joined
     return more <= per_worker and charged + more <= per_worker * (taker.shape.processes or 1) * pods
 
 
-def pods_for(size: int, view: GroupView) -> int:
+def pods_for(size: int, view: GroupView, on_device: bool = False) -> int:
+    """Where no limit is known, a worker is trusted with no more than one is seen to hold."""
+    workers = holders(view)
+    seen, needed = max([1, *(worker.bytes for worker in workers)]), 0.0
+    if device_limit := min((worker.device_limit for worker in workers if worker.device_limit), default=0):
+        on_devices = sum(worker.device_bytes for worker in workers)
+        needed, size = on_devices / (FILL * device_limit), size - on_devices
+    elif on_device:
+        needed = size / seen
+    per_worker: float = max(UNKNOWN_MEMORY, seen)
     if limit := view.shape.memory:
         # What all its workers carry, such as a big import, a new one would carry too. Not so a leak.
-        overhead = min((worker.overhead for worker in holders(view)), default=0)
+        overhead = min([worker.overhead for worker in workers], default=0)
         per_worker = min(FILL * limit, max(LEAST_FILL * limit, PROCESS_FILL * limit - overhead))
-    else:  # With no limit, trust a worker with as much as one is seen to hold.
-        per_worker = max([UNKNOWN_MEMORY, *(worker.bytes for worker in holders(view))])
-    needed = math.ceil(size / (per_worker * (view.shape.processes or 1)))
-    bound = max(view.group.replicas, 2 * (view.counts.joined + view.counts.draining))
-    return max(1, min(needed, bound))
+    pods = math.ceil(max(needed, size / per_worker) / (view.shape.processes or 1))
+    return max(1, min(pods, max(view.group.replicas, 2 * (view.counts.joined + view.counts.draining))))

@@ -3,14 +3,10 @@
 import math
 from typing import NamedTuple
 
-from dask_hpa.model.cluster import Preference
 from dask_hpa.policy.inputs import Rules
+from dask_hpa.policy.observe.startup import expected_startup
 from dask_hpa.policy.observe.views import GroupView
-
-# A second that a job waits is worth this many pod-seconds for each pod that its widest stage could use.
-WAIT_WORTH: dict[Preference, float] = {"cost": 0.4, "balance": 1.4, "speed": 6.0}
-GUESSED_STARTUP, GUESSED_ACCELERATED_STARTUP = 30.0, 120.0
-CHURN = 10.0  # What a start costs beyond its seconds, in image pulls and node changes.
+from dask_hpa.policy.tuning import CHURN, WAIT_WORTH
 
 
 class Prices(NamedTuple):
@@ -22,10 +18,9 @@ class Prices(NamedTuple):
 
     @classmethod
     def of(cls, view: GroupView, rules: Rules) -> "Prices":
-        guess = GUESSED_ACCELERATED_STARTUP if view.shape.accelerated else GUESSED_STARTUP
         worth = WAIT_WORTH[view.group.settings.prefer or "balance"]
         asleep = not view.group.replicas and view.woken_by_us
-        return cls(worth, view.startup or guess, rules.hpa_period, view.most_pods, asleep)
+        return cls(worth, expected_startup(view), rules.hpa_period, view.most_pods, asleep)
 
     @property
     def delay(self) -> float:
@@ -50,7 +45,6 @@ class Prices(NamedTuple):
         width = max(1.0, min(width, self.most))
         warm, worth = min(warm, width), self.second_worth(width)
         alone = worth * work / warm if warm else math.inf
-        if (left := work - warm * self.delay) <= 0:
-            return alone
+        left = max(0.0, work - warm * self.delay)
         pods = min(width, max(warm, 1.0, math.sqrt(worth * left / self.restart_cost)))
         return min(alone, worth * (self.delay + left / pods) + (pods - warm) * self.restart_cost)

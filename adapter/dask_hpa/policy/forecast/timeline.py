@@ -5,8 +5,8 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from dask_hpa.policy.demand.tasks import EPSILON, Shape
-from dask_hpa.policy.forecast.blocks import Block
+from dask_hpa.policy.demand.tasks import EPSILON, Block, Shape
+from dask_hpa.policy.tuning import POUR_FROM
 
 Slots = list[tuple[float, float]]  # When some are free, in seconds from now, and how many.
 
@@ -44,7 +44,7 @@ def forecast(blocks: Sequence[Block], order: Sequence[int], slots: Mapping[Shape
 def _run(heap: Slots, tasks: float, seconds: float, ready: float) -> float:
     """Gives each task the slot that is free first, and returns when the last one ends."""
     total, end = sum(count for _, count in heap), ready
-    if tasks > 3 * total:
+    if tasks > POUR_FROM * total:
         return _pour(heap, tasks * seconds, ready) + seconds / 2 * (total > 1)
     while tasks > EPSILON:
         at, count = heapq.heappop(heap)

@@ -7,13 +7,12 @@ from dask_hpa.model.cluster import Group
 from dask_hpa.model.reading import Reading, Worker
 from dask_hpa.model.status import Losses
 from dask_hpa.policy.inputs import Memory, Rules
-from dask_hpa.policy.observe.drain_health import judge_drain, reasons_of_drain
+from dask_hpa.policy.observe.drain_health import judge_drain
 from dask_hpa.policy.observe.losses import count_losses, reasons_of_losses
 from dask_hpa.policy.observe.pods import judge_pods
-from dask_hpa.policy.observe.presence import track_presence
 from dask_hpa.policy.observe.shape import settle_shape
 from dask_hpa.policy.observe.shortage import judge_shortage
-from dask_hpa.policy.observe.startup import Startups, measure_startups
+from dask_hpa.policy.observe.startup import follow_starts
 from dask_hpa.policy.observe.views import GroupView, PodView
 from dask_hpa.reasons import Reason
 
@@ -40,17 +39,11 @@ def observe(
         each = PodView(pod, matched.get(pod.uid, ()), aside=aside.get(pod.uid, ""))
         (view.draining if pod.terminating else view.active).append(each)
 
-    newcomers, presence = track_presence(view, unbroken_since, now)
-    startups = measure_startups(view.recall(Startups), newcomers, unbroken_since, now)
-    view.startup = startups.usual
-    view.shape, shapes = settle_shape(view)
+    patience = follow_starts(view, unbroken_since, rules, now)
+    settle_shape(view)
     departures, tally = count_losses(view, reading, now)
-    health = judge_drain(view, departures, unbroken_since, now)
-    view.has_drain = group.has_drain and health.failure is None
-    judge_pods(view, unmapped, reading.kinds, startups.patience(rules), now)
-    shortage = judge_shortage(view, now)
-
-    for state in (presence, startups, shapes, tally, health, shortage):
-        view.remember(state)
-    reasons = *reasons_of_drain(view, health), *reasons_of_losses(tally, now)
+    view.remember(tally)
+    reasons = *judge_drain(view, departures, unbroken_since, now), *reasons_of_losses(tally, now)
+    judge_pods(view, unmapped, reading.kinds, patience, now)
+    judge_shortage(view, now)
     return Observation(view, reasons, tally.losses)

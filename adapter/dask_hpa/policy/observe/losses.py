@@ -6,15 +6,13 @@ from msgspec.structs import replace
 
 from dask_hpa import text
 from dask_hpa.model.cluster import Pod
-from dask_hpa.model.reading import Departure, Reading
+from dask_hpa.model.reading import Reading
 from dask_hpa.model.status import Losses
 from dask_hpa.policy.inputs import LastingState
 from dask_hpa.policy.observe.matching import addresses_of, match_workers
 from dask_hpa.policy.observe.views import GroupView
+from dask_hpa.policy.tuning import BAD_NEWS_LASTS, GONE_PODS_KEPT
 from dask_hpa.reasons import Cause, Reason, because
-
-GONE_PODS_KEPT = 360.0  # A scheduler keeps a silent worker for five minutes.
-NEWS_FOR = 3600.0
 
 
 class Tally(LastingState, frozen=True):
@@ -25,8 +23,8 @@ class Tally(LastingState, frozen=True):
     gone: tuple[tuple[float, Pod], ...] = ()
 
 
-def count_losses(view: GroupView, reading: Reading, now: float) -> tuple[list[tuple[Pod, Departure]], Tally]:
-    """Returns the departures that are new, each with its pod."""
+def count_losses(view: GroupView, reading: Reading, now: float) -> tuple[list[Pod], Tally]:
+    """Returns the pods whose workers have just taken something with them."""
     past, pods = view.recall(Tally), view.group.pods
     gone = tuple(entry for entry in past.gone if now - entry[0] < GONE_PODS_KEPT)
     if past.pods != pods:
@@ -43,20 +41,17 @@ def count_losses(view: GroupView, reading: Reading, now: float) -> tuple[list[tu
         taken = {address for pod in pods for address in addresses_of(pod)}
         former = [replace(pod, ip="", other_ips=tuple(sorted(addresses_of(pod) - taken))) for _, pod in gone]
         known = {pod.uid: pod for pod in (*former, *pods)}
-        ours = [
-            (known[uid], left)
-            for uid, lefts in match_workers(known.values(), new)[0].items()
-            for left in lefts
-        ]
-        for pod, left in ours:
-            losses = Losses(losses.since, losses.tasks + left.tasks, losses.results + left.results)
-            latest = now, pod.name
+        for uid, lefts in match_workers(known.values(), new)[0].items():
+            for left in lefts:
+                ours.append(known[uid])
+                losses = Losses(losses.since, losses.tasks + left.tasks, losses.results + left.results)
+                latest = now, known[uid].name
         counted = max(left.serial for left in new)
     return ours, Tally(losses, latest, (reading.scheduler_id, counted), pods, gone)
 
 
 def reasons_of_losses(tally: Tally, now: float) -> Iterator[Reason]:
-    if tally.latest and now - tally.latest[0] < NEWS_FOR:
+    if tally.latest and now - tally.latest[0] < BAD_NEWS_LASTS:
         pod = text.printable(tally.latest[1])
         yield because(
             Cause.WORK_LOST, f"a worker of pod {pod} left with running tasks or the only copy of results"

@@ -65,8 +65,5 @@ def _shortest(host: str) -> str:
 
 def _unique(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
     listed = list(pairs)
-    index = dict(listed)
-    if len(index) == len(listed):
-        return index
     seen = Counter(key for key, _ in listed)
     return {key: value for key, value in listed if seen[key] == 1}

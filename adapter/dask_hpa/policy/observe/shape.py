@@ -12,26 +12,22 @@ class Shapes(LastingState, frozen=True):
     observed: PodShape | None = None  # What pods of the `declared` shape turned out to be.
 
 
-def settle_shape(view: GroupView) -> tuple[PodShape, Shapes]:
+def settle_shape(view: GroupView) -> None:
     declared, past = view.group.shape, view.recall(Shapes)
     observed = _observe(view) or (past.observed if past.declared == declared else None)
-    if observed is None:
-        return declared, Shapes(declared)
-    fields = ("processes", "threads", "memory", "resources")
-    shape = replace(
-        declared, **{name: getattr(observed, name) for name in fields if name not in view.group.stated}
-    )
-    return shape, Shapes(declared, observed)
+    view.remember(Shapes(declared, observed))
+    if observed and observed != declared:
+        fields = {"processes", "threads", "memory", "resources"}.difference(view.group.stated)
+        view.shape = replace(declared, **{name: getattr(observed, name) for name in fields})
 
 
 def _observe(view: GroupView) -> PodShape | None:
     """Only the newest ReplicaSet's pods show what the next pod will be."""
-    if not view.active:
-        return None
     declared = view.group.shape
-    newest = max(view.active, key=lambda each: (each.pod.created, each.pod.name)).pod
-    current = [each for each in view.active if each.workers and each.pod.owner == newest.owner]
-    if not current:
+    newest = max([(each.pod.created, each.pod.name, each.pod.owner) for each in view.active], default=None)
+    if not (
+        current := [each for each in view.active if newest and each.workers and each.pod.owner == newest[2]]
+    ):
         return None
     workers = max(current, key=lambda each: (len(each.workers), each.pod.name)).workers
     worker = min(workers, key=lambda worker: worker.name)
@@ -40,4 +36,5 @@ def _observe(view: GroupView) -> PodShape | None:
         worker.threads or declared.threads,
         worker.memory_limit or declared.memory,
         worker.resources,
+        declared.accelerated,
     )

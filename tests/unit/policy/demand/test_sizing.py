@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from dask_hpa.model.cluster import PodShape, Problem
-from dask_hpa.model.reading import Running, TaskKind, Worker
+from dask_hpa.model.reading import Running, Shrinks, TaskKind, Worker
 from dask_hpa.reasons import Cause
 from tests.unit.world import (
     GIB,
@@ -47,6 +47,12 @@ def test_demand_climbs_with_the_age_of_unfinished_tasks():
         decide(cpu, [TaskKind({}, 19)], workers(cpu, tasks=1, age=age)).wanted for age in (1, 30, 100, 300)
     ]
     assert sizes == [2, 3, 8, 20]
+
+
+@pytest.mark.parametrize("prefer", [None, "balance"])
+def test_the_shortest_task_wakes_the_largest_pod(prefer):
+    cpu = group(low=0, threads=64, target_duration=3600, prefer=prefer)
+    assert decide(cpu, [TaskKind({}, 1, 0.0)]).cross_zero_to == 1
 
 
 def test_never_more_slots_than_tasks():
@@ -207,13 +213,13 @@ def test_a_draining_pods_running_task_is_no_demand_but_its_only_copy_wakes_the_g
 def test_data_on_gpu_pods_is_charged_to_a_cheaper_group_unless_it_lives_on_the_device():
     cpu, gpu = group("cpu", 1), group("gpu", 1, low=0, resources=GPU)
     present = [*workers(cpu), *workers(gpu, keys=1, bytes=100)]
-    assert wanted([cpu, gpu], [], present) == [1, 0]
-    assert wanted([cpu, gpu], [], present, device_data=True) == [0, 1]
+    assert wanted([cpu, gpu], [], present, shrinks=Shrinks()) == [1, 0]
+    assert wanted([cpu, gpu], [], present, shrinks=Shrinks(), device_data=True) == [0, 1]
 
 
 def test_an_empty_cheaper_group_is_woken_for_data_only_after_a_window_of_idleness():
     cpu, gpu, world = group("cpu", low=0), group("gpu", 1, low=0, resources=GPU), World()
-    seen = reading([], workers(gpu, keys=1, bytes=100))
+    seen = reading([], workers(gpu, keys=1, bytes=100), shrinks=Shrinks())
     assert [each.wanted for each in world.see([cpu, gpu], seen)] == [0, 1]
     assert [each.wanted for each in world.see([cpu, gpu], seen, after=60)] == [1, 0]
 
@@ -240,3 +246,35 @@ def test_a_stock_schedulers_unassignable_tasks_wake_a_group_once():
     assert world.see(empty, waiting).wanted == 8
     assert world.see(one, replace(waiting, workers=tuple(workers(one)))).wanted == 0
     assert world.see(empty, waiting).wanted == 0
+
+
+def test_tasks_that_run_between_two_readings_keep_a_pod_of_the_cheapest_group_that_has_one():
+    cpu, gpu, world = (
+        group("cpu", 1, low=0, window=10),
+        group("gpu", 1, low=0, window=10, resources=GPU),
+        World(),
+    )
+
+    def sleeps(finished):
+        seen = reading([], [*workers(cpu), *workers(gpu)], finished=finished)
+        return [
+            decision.wanted == 0 and decision.window_ends <= world.now
+            for decision in world.see([cpu, gpu], seen)
+        ]
+
+    stream = [sleeps(1 + second // 2) for second in range(60)]
+    assert (any(cpu for cpu, _ in stream), stream[-1][1]) == (False, True)
+    assert [sleeps(30) for _ in range(30)][-1] == [True, True]
+
+
+@pytest.mark.parametrize("prefer", [None, "balance"])
+@pytest.mark.parametrize("frozen", ["observe", "paused"])
+def test_a_frozen_group_reports_the_size_it_would_be_given_and_takes_no_work_from_others(frozen, prefer):
+    first, second = group("a", 1, high=8, prefer=prefer, **{frozen: True}), group("b", low=0, prefer=prefer)
+    held, other = decide([first, second], [TaskKind({}, 19, HOUR)], workers(first, tasks=1))
+    assert (held.wanted, held.served, held.cross_zero_to, other.wanted) == (8, 1, None, 19)
+
+
+def test_an_observed_group_at_zero_reports_its_size_and_is_not_woken():
+    decision = decide(group(low=0, observe=True, prefer="balance"), [TaskKind({}, 5, HOUR)])
+    assert (decision.wanted, decision.served, decision.cross_zero_to) == (5, 0, None)

@@ -62,7 +62,7 @@ def test_a_request_goes_to_the_group_that_it_names_or_to_the_cheapest(name, pods
 def test_a_request_that_cannot_be_met_is_refused_and_starts_nothing(groups, asked, reason):
     decisions, answer = answered(groups, asked)
     assert reason in answer.refusal
-    assert not any(decision.wanted for decision in decisions)
+    assert not any(decision.served or decision.cross_zero_to for decision in decisions)
 
 
 def test_a_request_that_a_quota_blocks_is_refused_with_the_quota():

@@ -1,6 +1,7 @@
 """The arithmetic behind a preference, on cases that can be worked out by hand."""
 
 import heapq
+from collections import Counter
 from math import inf
 
 import pytest
@@ -8,9 +9,8 @@ import pytest
 from dask_hpa.model.reading import Running, Stage, TaskKind, Worker
 from dask_hpa.policy import Rules
 from dask_hpa.policy.demand.routes import pools_of, route_of
-from dask_hpa.policy.demand.tasks import Demand
+from dask_hpa.policy.demand.tasks import Block, Demand, count_demand
 from dask_hpa.policy.forecast.arrivals import Arrivals, follow_arrivals
-from dask_hpa.policy.forecast.blocks import Block, blocks_of
 from dask_hpa.policy.forecast.capacity import capacity_of
 from dask_hpa.policy.forecast.prices import Prices
 from dask_hpa.policy.forecast.timeline import Span, forecast
@@ -49,9 +49,15 @@ def test_a_stage_starts_when_its_share_of_the_inputs_is_done_and_ends_after_the_
     assert spans[1:] == [Span(inf, inf, inf), Span(0, 10, 30), Span(15, 20, 35), Span(0, 3, 8)]
 
 
+def view_of(of, joined=None):
+    seen = reading([], workers(of, stop=joined))
+    return observe(of, {}, seen, match_workers(of.pods, seen.workers)[0], [], START, Rules(), START).view
+
+
 def blocks(kind, ages=(), stages=()):
     running = [Worker("w", "", 1, running=(Running(0, 1, age),)) for age in ages]
-    return blocks_of(reading([kind], running, stages=stages), lambda shape: 200.0 if shape else 30.0)
+    views = [view_of(group(pods=1, startup=30)), view_of(group(pods=1, startup=200, resources=GPU))]
+    return count_demand(reading([kind], running, stages=stages), views, [])[1]
 
 
 @pytest.mark.parametrize(
@@ -90,13 +96,10 @@ def test_stages_get_their_parents_depth_share_and_a_guessed_length():
 def test_capacity_is_the_slots_that_are_free_busy_starting_and_yet_to_be_made():
     pods = [pod("cpu-0", 60), pod("cpu-1", 60), pending("new", START - 20), pending("late", START - 100)]
     cpu = group(pods=pods, replicas=5, threads=4, high=9)
-    seen = reading([], workers(cpu, stop=2))
-    matched, _ = match_workers(pods, seen.workers)
-    view = observe(cpu, {}, seen, matched, [], START, Rules(), START).view
-    route, running = route_of(Demand(()), pools_of([view], [])), [Block((), 0, 1.0, {5.0: 3, 9.0: 3})]
-    capacity = capacity_of(route, 0.5, running, Rules(), START)
+    demand = Demand((), [Block((), 0, 1.0, Counter({5.0: 3, 9.0: 3}))])
+    capacity = capacity_of(route_of(demand, pools_of([view_of(cpu, 2)], [])), 0.5, Rules(), START)
     assert sorted(capacity.slots) == [(5, 1), (9, 3), (10, 2), (40, 2), (60, 2)]
-    assert (capacity.present, capacity.most, capacity.delay) == (10, 36, 67.5)
+    assert (capacity.present, capacity.spare, capacity.delay) == (10, 26, 67.5)
 
 
 TERMS = Prices(wait_worth=1.0, startup=25.0, period=10.0, most=8)  # A start delays by 30 s, and costs 40.

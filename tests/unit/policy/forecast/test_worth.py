@@ -66,10 +66,11 @@ class Days:
     def __init__(self, prefer="balance", keeps_pods=True):
         self.world, self.prefer, self.keeps_pods = World(), prefer, keeps_pods
 
-    def _see(self, pods, tasks, after):
+    def _see(self, pods, tasks, after, holders=0):
         cpu = group(pods=[pod(f"p{n}", 60) for n in range(pods)], low=0, high=4, prefer=self.prefer)
         kinds = [TaskKind({}, 0, 60.0)] * tasks
-        return self.world.see(cpu, reading(kinds, workers(cpu, tasks=tasks)), after)
+        crew = [*workers(cpu, stop=holders, keys=1), *workers(cpu, holders, tasks=tasks)]
+        return self.world.see(cpu, reading(kinds, crew), after)
 
     def jobs(self, *gaps, lasting=60):
         for gap in gaps:
@@ -77,8 +78,8 @@ class Days:
             self._see(4, 0, lasting)
         return self
 
-    def idle(self, seconds):
-        return self._see(4 * self.keeps_pods, 0, seconds)
+    def idle(self, seconds, holders=0):
+        return self._see(4 * self.keeps_pods, 0, seconds, holders)
 
 
 def test_pods_are_kept_for_about_the_gaps_that_were_seen():
@@ -101,9 +102,11 @@ def test_no_pod_is_kept_on_a_forecast_that_is_baseless_or_unwanted(days):
     assert days().idle(15).wanted == 0
 
 
-@pytest.mark.parametrize(("job", "idle", "kept"), [(10, 39, 4), (10, 40, 0), (60, 1, 0)])
-def test_a_new_group_keeps_its_pods_only_after_a_short_first_job(job, idle, kept):
-    assert Days().jobs(1, lasting=job).idle(idle).wanted == kept
+@pytest.mark.parametrize(("holders", "idle", "kept"), [(4, 77, 4), (4, 78, 1), (2, 77, 2), (0, 1, 0)])
+def test_a_new_group_keeps_the_pods_that_hold_results_for_as_long_as_a_restart_would_cost(
+    holders, idle, kept
+):
+    assert Days().jobs(1).idle(idle, holders).wanted == kept
 
 
 def test_pods_start_before_a_job_that_comes_like_clockwork_and_go_if_it_fails_to_come():
@@ -136,11 +139,11 @@ def test_pods_that_would_come_too_late_are_not_called_too_dear():
 
 def test_coming_and_warm_pods_are_explained_with_their_numbers():
     assert told(pipeline(40), Cause.COMING) == (
-        "4 waiting tasks will start to be runnable in about 115 s, and a new pod takes perhaps 2 min"
+        "4 waiting tasks may start to be runnable in about 115 s, and a new pod takes perhaps 2 min"
     )
     assert told(Days().jobs(1, 30, 35, 25, 30).idle(35), Cause.WARM) == (
         "it keeps 4 pods warm for 1.2 s more: work came back within 36 s after 4 of its last 4 pauses, "
-        "and a new pod takes 60 s"
+        "and a new pod takes about 60 s"
     )
 
 

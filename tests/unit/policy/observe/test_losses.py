@@ -5,7 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from dask_hpa.model.cluster import HookFailure
-from dask_hpa.model.reading import Departure
+from dask_hpa.model.reading import Departure, Shrinks
 from dask_hpa.model.status import Report, Status, Tier
 from dask_hpa.reasons import Cause
 from dask_hpa.report.answer import answer
@@ -104,13 +104,12 @@ def test_a_new_template_mends_it_and_the_events_expiry_does_not():
     assert world.see(replace(cpu, hook_failures=(), template="cured"), holders(cpu)).wanted == 1
 
 
-@pytest.mark.parametrize(("pause", "wanted"), [(3594, 3), (3595, 1)])
-def test_a_drain_that_works_an_hour_later_mends_it(pause, wanted):
+def test_where_the_probe_empties_pods_a_failed_drain_keeps_none_and_is_news_for_an_hour():
     world = World()
     cpu, _ = failed(world)
-    draining = replace(cpu, pods=(*cpu.pods, pod("next", terminating=True)))
-    world.see(draining, holders(draining), after=pause)
-    assert [world.see(cpu, holders(cpu), after).wanted for after in (1, 9, 1, 1)] == [3, 3, wanted, wanted]
+    seen = replace(holders(cpu), shrinks=Shrinks())
+    soon, later = (world.see(cpu, seen, after) for after in (3594, 1))
+    assert (soon.wanted, soon.has(Cause.DRAIN_FAILED), later.has(Cause.DRAIN_FAILED)) == (1, True, False)
 
 
 def test_a_hook_that_ended_with_its_scheduler_did_not_fail():

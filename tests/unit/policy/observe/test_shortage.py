@@ -59,6 +59,29 @@ def test_a_shortage_is_remembered_for_an_hour(prefer, later, falls_back):
     assert fallback(world, spot(world.now, prefer=prefer))[1].wanted == falls_back
 
 
+@preferences
+def test_the_second_job_falls_back_at_once_to_a_group_that_has_run_one(prefer):
+    world = World()
+    fallback(world, spot(START, prefer=prefer), 50)
+    world.see([group(name, low=0, high=3, prefer=prefer) for name in ("spot", "ondemand")], reading(), 100)
+    assert fallback(world, spot(world.now, prefer=prefer))[1].wanted == 3
+
+
+@preferences
+def test_a_pods_time_in_a_queue_is_neither_a_shortage_nor_part_of_its_start(prefer):
+    world, queued = World(), [pending(f"p{n}", scheduled=False, gates=("kueue",)) for n in range(3)]
+
+    def see(pods, after, joined=False):
+        first = group("spot", pods, low=0, high=3, priority=10, prefer=prefer)
+        groups = [first, group("ondemand", low=0, high=3, prefer=prefer)]
+        return world.see(groups, reading(TASKS, workers(first) * joined), after)
+
+    assert [see(queued, after)[1].wanted for after in (1, 3600)] == [0, 0]
+    admitted = [replace(each, gates=(), unschedulable="0/3 nodes") for each in queued]
+    assert [see(admitted, after)[1].wanted for after in (44, 1)] == [0, 3]
+    assert see([pod(each.name, created=START) for each in queued], 5, joined=True)[0].startup == 50
+
+
 def test_a_shortage_ends_only_when_more_pods_get_nodes_than_before():
     world, one, two = World(), pending("one"), pending("two")
     fallback(world, spot(START, [one]), 50)
@@ -175,18 +198,16 @@ def test_no_size_is_set_when_giving_way_is_over_or_when_every_pod_is_held():
     assert settled(large, refused(), busy)[0].actions.resize is None
 
 
-def test_the_history_tells_of_giving_way_and_of_asking_again():
+def test_asking_again_waits_for_each_change_of_size():
     world, cpu, gpu, ours = World(), group("cpu", 2, low=0), refused(), {"scaled_by": names.WAKER_MANAGER}
     world.see([cpu, gpu], reading(GPU_TASK, workers(cpu)))
     sizes = []
     for _ in range(6):
-        giver, taker = world.see([group("cpu", low=0, **ours), gpu], reading(GPU_TASK))
+        taker = world.see([group("cpu", low=0, **ours), gpu], reading(GPU_TASK))[1]
         if taker.actions.resize:
             gpu = replace(gpu, replicas=taker.actions.resize.replicas, **ours)
         sizes.append(gpu.replicas)
     assert sizes == [1, 1, 0, 0, 1, 1], "Kubernetes gets time to count each change"
-    assert [change.why for change in giver.changes] == ["its idle pods gave way to gpu under a quota"]
-    assert {change.why for change in taker.changes} == {"it asked again for pods that a quota had refused"}
 
 
 def test_a_full_group_spills_to_an_equal_one_but_not_to_scarcer_resources():
