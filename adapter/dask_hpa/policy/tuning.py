@@ -20,6 +20,7 @@ STARTUPS_KEPT = 7  # Their median ignores the few that met a cold node.
 LONGEST_STARTUP = 900.0  # A longer one was an outage, and says nothing of the next.
 GUESSED_STARTUP = 30.0  # Until one is measured: an image pull on a node that is there.
 GUESSED_ACCELERATED_STARTUP = 120.0  # A GPU pod usually needs a new node, and has a large image.
+LEAST_LEAD = 120.0  # Before a scheduled period. After a night at zero, a start may need a node.
 LATE_AFTER_STARTUPS = 3  # Start-ups, after which a pod's work moves to another group,
 LEAST_PATIENCE = 60.0  # but no sooner than this, since even a quick start can meet a cold node,
 UNMEASURED_PATIENCE = 300.0  # or than this, if nothing says how long a start takes.

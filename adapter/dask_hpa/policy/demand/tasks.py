@@ -86,6 +86,8 @@ def count_demand(
 
     ages = [Counter[float]() for _ in blocks]
     for worker in reading.workers:
+        if not reading.tasks_move:
+            _leave_with(worker, blocks)
         for running in worker.running:  # Ages are rounded, so that a thousand workers make few entries.
             ages[running.kind][round(running.age, 1 if running.age < 10 else 0)] += running.tasks
     for block, kind, aged in zip(blocks, reading.kinds, ages, strict=True):
@@ -101,6 +103,14 @@ def count_demand(
         blocks.append(block := _waiting(stage, blocks, len(reading.kinds), views))
         demands.setdefault(block.shape, Demand(block.shape))
     return [demands[shape] for shape in sorted(demands)], blocks
+
+
+def _leave_with(worker: Worker, blocks: Sequence[Block]) -> None:
+    """Tasks that it was sent would reach no new pod. They are most likely of the kinds that it runs."""
+    left: float = worker.unstarted
+    for block in (*(blocks[running.kind] for running in worker.running), *blocks):
+        if all(name in worker.resources for name, _ in block.shape):
+            block.tasks, left = max(0, block.tasks - left), max(0, left - block.tasks)
 
 
 def _guess(shape: Shape, views: Sequence[GroupView]) -> float:

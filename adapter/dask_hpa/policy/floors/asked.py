@@ -2,8 +2,7 @@
 
 from dask_hpa import text
 from dask_hpa.model.status import Floor
-from dask_hpa.policy.floors.claim import Claims
-from dask_hpa.policy.forecast.allocation import Allocation
+from dask_hpa.policy.forecast.allocation import Allocation, Claims
 from dask_hpa.policy.observe.tolerance import to_ask_for
 from dask_hpa.policy.observe.views import GroupView
 from dask_hpa.reasons import Cause
@@ -20,9 +19,17 @@ def requested(view: GroupView, allocation: Allocation) -> Claims:
 def waiting(view: GroupView, allocation: Allocation) -> Claims:
     """By a client that waits for workers before it submits anything."""
     if pods := allocation.clients.waited_for.get(view):
-        sentence = "a client waits in scatter or wait_for_workers"
-        if allocation.reading.waits.workers > 1:
-            sentence = "a client waits in wait_for_workers, so the workers are doubled until it has enough"
+        waits, sentence = allocation.reading.waits, "a client waits for a worker, as in scatter"
+        client = f"a client at {text.printable(', '.join(waits.pollers))}" if waits.pollers else "a client"
+        if waits.preparing:
+            sentence = (
+                f"{client} waited for these workers, so they stay for up to 3 min until it submits work"
+            )
+        elif waits.pollers or waits.workers > 1:
+            sentence = (
+                f"{client} is in wait_for_workers, or lists the workers in a tight loop, "
+                "so they are doubled until it stops"
+            )
         yield Floor("waiting", to_ask_for(view, pods), "for a waiting client", sentence, Cause.CLIENT_WAITING)
 
 

@@ -4,8 +4,7 @@ from dask_hpa import text
 from dask_hpa.model.reading import Worker
 from dask_hpa.model.status import Floor
 from dask_hpa.policy import tuning
-from dask_hpa.policy.floors.claim import Claims
-from dask_hpa.policy.forecast.allocation import Allocation
+from dask_hpa.policy.forecast.allocation import Allocation, Claims
 from dask_hpa.policy.forecast.data import holders, pods_for
 from dask_hpa.policy.inputs import State
 from dask_hpa.policy.observe.timers import timer

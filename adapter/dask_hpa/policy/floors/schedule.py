@@ -9,25 +9,23 @@ from msgspec.structs import replace
 from dask_hpa import text
 from dask_hpa.model.cluster import Period
 from dask_hpa.model.status import Floor
-from dask_hpa.policy.floors.claim import Claim
 from dask_hpa.policy.floors.periods import Span, span_of
-from dask_hpa.policy.forecast.allocation import Allocation
+from dask_hpa.policy.forecast.allocation import Allocation, Claims
 from dask_hpa.policy.forecast.prices import Prices
 from dask_hpa.policy.inputs import LastingState
 from dask_hpa.policy.observe.tolerance import to_ask_for
 from dask_hpa.policy.observe.views import GroupView
+from dask_hpa.policy.tuning import LEAST_LEAD
 from dask_hpa.reasons import Cause, because
-
-LEAST_LEAD = 120.0  # After a night at zero a start is slower than the measured ones: it may need a node.
 
 
 class Spans(LastingState, frozen=True):
     of: dict[Period, Span] = {}
 
 
-def floor(view: GroupView, allocation: Allocation) -> Claim:
+def floor(view: GroupView, allocation: Allocation) -> Claims:
     if not (periods := view.group.settings.schedule):
-        return Claim()
+        return
     prices, now, spans = Prices.of(view, allocation.rules), allocation.now, {}
     lead = max(LEAST_LEAD, 2 * prices.startup) + prices.period
     for each in periods:
@@ -36,18 +34,15 @@ def floor(view: GroupView, allocation: Allocation) -> Claim:
             span = span_of(each, now)
         # It stays due although the pods that it starts shorten the measured start-up.
         spans[each] = replace(span, due=True) if now >= span.start - lead else span
+    view.remember(Spans(spans))
     period = max((each for each in periods if spans[each].due), key=lambda each: each.pods, default=None)
-    if period is None or not allocation.has_scheduler:
+    if period is None:
         following = min(periods, key=lambda each: spans[each].start)
-        later = (
-            [because(Cause.NEXT_PERIOD, _asks(following, spans[following], view))] if period is None else []
-        )
-        return Claim(None, [Spans(spans)], later)
-    sentence = _asks(period, spans[period], view)
-    if now < spans[period].start:
-        sentence += ", and they start early to be ready"
-    pods = to_ask_for(view, period.pods)
-    return Claim(Floor("schedule", pods, "by its schedule", sentence, Cause.SCHEDULED), [Spans(spans)])
+        yield because(Cause.NEXT_PERIOD, _asks(following, spans[following], view))
+    elif allocation.has_scheduler:
+        early = ", and they start early to be ready" if now < spans[period].start else ""
+        sentence = _asks(period, spans[period], view) + early
+        yield Floor("schedule", to_ask_for(view, period.pods), "by its schedule", sentence, Cause.SCHEDULED)
 
 
 def _asks(period: Period, span: Span, view: GroupView) -> str:

@@ -5,8 +5,7 @@ from statistics import median
 
 from dask_hpa import text
 from dask_hpa.model.status import Floor
-from dask_hpa.policy.floors.claim import Claims
-from dask_hpa.policy.forecast.allocation import Allocation
+from dask_hpa.policy.forecast.allocation import Allocation, Claims
 from dask_hpa.policy.forecast.arrivals import Arrivals, Band, follow_arrivals
 from dask_hpa.policy.forecast.prices import Prices
 from dask_hpa.policy.observe.views import GroupView

@@ -2,8 +2,7 @@
 
 from dask_hpa import text
 from dask_hpa.model.status import Activity, Floor, Tier
-from dask_hpa.policy.floors.claim import Claims
-from dask_hpa.policy.forecast.allocation import Allocation
+from dask_hpa.policy.forecast.allocation import Allocation, Claims
 from dask_hpa.policy.forecast.prices import Prices
 from dask_hpa.policy.observe.views import GroupView, named
 from dask_hpa.reasons import Cause, because

@@ -1,15 +1,19 @@
 """One scheduler's groups, with its work and its data shared out among them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from dask_hpa.model.reading import Reading
+from dask_hpa.model.status import Floor
 from dask_hpa.policy.demand.clients import ClientDemand
 from dask_hpa.policy.forecast.data import Data
 from dask_hpa.policy.forecast.placement import Work
 from dask_hpa.policy.inputs import Rules
 from dask_hpa.policy.observe.views import GroupView
 from dask_hpa.reasons import Reason
+
+# What a floor's rule gives: its floor, whose sentence is a reason while it decides the size, and others.
+Claims = Iterator[Floor | Reason]
 
 
 @dataclass(slots=True)

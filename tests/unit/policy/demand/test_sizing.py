@@ -278,3 +278,10 @@ def test_a_frozen_group_reports_the_size_it_would_be_given_and_takes_no_work_fro
 def test_an_observed_group_at_zero_reports_its_size_and_is_not_woken():
     decision = decide(group(low=0, observe=True, prefer="balance"), [TaskKind({}, 5, HOUR)])
     assert (decision.wanted, decision.served, decision.cross_zero_to) == (5, 0, None)
+
+
+@pytest.mark.parametrize(("tasks_move", "pods"), [(True, [10, 1]), (False, [3, 1])])
+def test_no_pod_is_bought_for_tasks_that_cannot_leave_the_worker_they_were_sent_to(tasks_move, pods):
+    cpu, gpu = group("cpu", 1), group("gpu", low=0, resources=GPU)
+    kinds, crew = [TaskKind(GPU, 1, HOUR), TaskKind({}, 9, HOUR)], workers(cpu, tasks=1, kind=1, unstarted=7)
+    assert wanted([cpu, gpu], kinds, crew, tasks_move=tasks_move) == pods
