@@ -1,5 +1,6 @@
 """What the policy is given, and what it carries from one plan to the next."""
 
+import math
 from typing import Literal, Self
 
 from msgspec import Struct
@@ -62,6 +63,7 @@ class History(Struct, frozen=True):
     # No-worker tasks that a stock scheduler left unassigned beside a free worker.
     known_restricted: int = 0
     advice: Advice | None = None  # From the last plan, if the probe waits for it.
+    due: float = math.inf  # When a group may want more pods although no reading has changed.
 
 
 def since(start: float | None, holds: bool, now: float) -> float | None:

@@ -1,5 +1,7 @@
 """The path to a size, for all groups of one scheduler: observe, demand, forecast, floors, shrink, actions."""
 
+import math
+
 from msgspec.structs import replace
 
 from dask_hpa.model.decision import Decision
@@ -50,7 +52,8 @@ def plan(snapshot: Snapshot, history: History, rules: Rules, now: float) -> tupl
         ]
         statuses = {view: decision.status for view, decision in zip(views, decisions, strict=True)}
         advice = advise(allocation, snapshot, statuses, [each for _, chosen in decided for each in chosen])
-    return decisions, History({view.group.uid: view.memory() for view in views}, restricted, advice)
+    memories = {view.group.uid: view.memory() for view in views}
+    return decisions, History(memories, restricted, advice, min((v.due for v in views), default=math.inf))
 
 
 def _decide(seen: Observation, snapshot: Snapshot, allocation: Allocation) -> tuple[Decision, list[PodView]]:

@@ -1,5 +1,6 @@
 """Groups and pods as one plan sees them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar, cast
@@ -44,6 +45,7 @@ class GroupView:
     startup: float | None = None
     needs_probe: bool = False
     yields_to: str = ""  # A group whose pods a quota keeps out. This one then keeps none idle.
+    due: float = math.inf  # When it may want more pods although no reading has changed.
     renewed: Memory = field(default_factory=dict)
 
     def recall(self, kind: type[S]) -> S:
@@ -52,6 +54,9 @@ class GroupView:
     def remember(self, state: State | None) -> None:
         if state is not None:
             self.renewed[type(state)] = state
+
+    def look_again_at(self, time: float) -> None:
+        self.due = min(self.due, time)
 
     def memory(self) -> Memory:
         lasting: Memory = {
