@@ -2,8 +2,8 @@
 
 from dask_hpa.model.status import Activity
 from dask_hpa.policy.inputs import Rules, lasted
-from dask_hpa.policy.observe.startup import LATE_AFTER_STARTUPS
 from dask_hpa.policy.observe.views import GroupView
+from dask_hpa.policy.tuning import LATE_AFTER_STARTUPS
 
 
 def to_reap(view: GroupView, rules: Rules, now: float) -> tuple[str, str] | None:
