@@ -78,7 +78,18 @@ test-kubelet: $(VENV)/.dev
 test-platforms: $(VENV)/.dev
 	$(BIN)/pytest $(or $(ARGS),tests/platforms)
 
-.PHONY: dashboard plot
+# These two need Chromium on the PATH, or its path in CHROMIUM.
+.PHONY: test-browser screenshot
+test-browser: $(VENV)/.dev
+	$(BIN)/pytest $(or $(ARGS),tests/browser)
+
+screenshot: $(VENV)/.dev
+	$(BIN)/python -m tests.browser.screenshot docs/page.png
+
+.PHONY: reference dashboard plot
+reference: $(VENV)/.dev
+	$(BIN)/python docs/reference.py
+
 dashboard: $(VENV)/.dev
 	$(BIN)/python grafana/dashboard.py
 

@@ -45,3 +45,4 @@ class Advice(Struct, frozen=True):
     aside: tuple[Leaver, ...] | None = None  # All that should be. Only the leader says.
     locks: tuple[str, ...] = ()  # The groups whose emptied pods must stay aside for this sender.
     lease: float = 0.0  # Seconds after which both end, unless they are renewed.
+    page: str = ""  # What the dashboard's page shows, as JSON.

@@ -107,6 +107,7 @@ class ClientWaits(Struct, frozen=True):
 
     turn: Serial = 0  # The probe's own clock, by which it tells advice that is out of date.
     listening: bool = False  # Something waits for advice.
+    watched: bool = False  # The dashboard's page is open, and its picture is due.
     workers: Count = 0  # To give a client that waits in `scatter` or `wait_for_workers`.
     pollers: Words = ()  # The hosts that poll as `wait_for_workers` does, or did until their wait ended.
     preparing: bool = False  # The wait has ended, and its client has not yet submitted work.

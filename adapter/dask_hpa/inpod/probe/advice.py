@@ -17,6 +17,7 @@ from dask_hpa.inpod.printable import printable
 from dask_hpa.inpod.probe.aside import Aside
 from dask_hpa.inpod.probe.ledger import Ledger
 from dask_hpa.inpod.probe.misfits import Misfits
+from dask_hpa.inpod.probe.page import Page
 from dask_hpa.inpod.probe.requests import Requests
 from dask_hpa.inpod.probe.shuffle_gate import ShuffleGate
 from dask_hpa.inpod.probe.slices import in_slices
@@ -36,13 +37,16 @@ class Exchange:
         self.waiters: Waiters | None = None
         self.gate: ShuffleGate | None = None
         self.aside: Aside | None = None
+        self.page: Page | None = None
 
     def fields(self) -> dict[str, Any]:
         """The part of the reply that is never cached."""
-        requests = self.requests.rows()
+        requests, watched = self.requests.rows(), bool(self.page and self.page.listening())
+        waiting = self.misfits.listening() or bool(requests or (self.gate and self.gate.listening()))
         waits = {
             "turn": int((time.monotonic() - self.epoch) * 1e6),
-            "listening": self.misfits.listening() or bool(requests or (self.gate and self.gate.listening())),
+            "listening": waiting or watched,
+            "watched": watched,
             **(self.waiters.fields() if self.waiters else {}),
             "shuffles": len(self.gate.held) if self.gate else 0,
             "requests": requests,
@@ -70,6 +74,8 @@ class Exchange:
         self.requests.take(answers, as_of)
         if self.gate:
             self.gate.take(coming, as_of)
+        if self.page and advice.get("page"):
+            self.page.take(str(advice["page"]))
         await in_slices(self.misfits.warn(unfit, offers))
         return True
 

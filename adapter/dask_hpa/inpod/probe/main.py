@@ -18,6 +18,7 @@ from dask_hpa.inpod.probe.ledger import Ledger
 from dask_hpa.inpod.probe.loose import mend_loose_tasks
 from dask_hpa.inpod.probe.mover import Mover
 from dask_hpa.inpod.probe.other_preloads import keeps_other_preloads
+from dask_hpa.inpod.probe.page import Page
 from dask_hpa.inpod.probe.route import ROUTE, Reporter, Route
 from dask_hpa.inpod.probe.shuffle_gate import ShuffleGate
 from dask_hpa.inpod.probe.shuffles import steer_outputs
@@ -74,6 +75,7 @@ def start_parts(scheduler: Any) -> None:
     departures = install("losses", lambda: Departures(scheduler))
     exchange.waiters = install("waiters", lambda: Waiters(scheduler), switched_on("DASK_HPA_WAITERS"))
     exchange.gate = install("shuffle wait", lambda: ShuffleGate(ledger, wait), wait)
+    exchange.page = install("page", lambda: Page(scheduler))
 
     if exchange.key:  # Without it anyone could give the advice, so no worker is set aside.
         safeguards = {

@@ -15,6 +15,7 @@ from dask_hpa import clock, names
 from dask_hpa.config import Config
 from dask_hpa.kube.client import Kube
 from dask_hpa.kube.lease import Lease
+from dask_hpa.model.advice import Advice
 from dask_hpa.model.cluster import Group, Problem, SchedulerKey
 from dask_hpa.model.decision import Decision
 from dask_hpa.model.status import Status
@@ -24,6 +25,7 @@ from dask_hpa.reasons import Cause, because
 from dask_hpa.server.collect import pace
 from dask_hpa.server.collect.budget import NamespaceBudget
 from dask_hpa.server.collect.change_log import log_change
+from dask_hpa.server.collect.picture import page_of
 from dask_hpa.server.collect.planner import Planner
 from dask_hpa.server.collect.source import Lookups, Source
 from dask_hpa.server.collect.unmapped import UnmappedWorkers
@@ -156,7 +158,7 @@ class Collector:
             await self._to_plan.wait()
             self._plan(key, scheduler)
             if advice := scheduler.history.advice:
-                await source.advise(advice if self._lease.held else replace(advice, aside=None))
+                await source.advise(self._to_send(advice, scheduler))
             for uid in scheduler.decisions if failures else ():
                 self._telemetry.add(uid, "scrape_failures")
             interval, now = self._interval(key), clock.now()
@@ -166,6 +168,16 @@ class Collector:
             stagger = 1.0
             if turn := source.budget.book(scheduler.plan_seconds, clock.now()):
                 await asyncio.sleep(turn)
+
+    def _to_send(self, advice: Advice, scheduler: _Scheduler) -> Advice:
+        """Only the leader sets pods aside and words the page, which counts against the namespace's budget."""
+        if not self._lease.held:
+            return replace(advice, aside=None)
+        if scheduler.source.watched:
+            began = clock.now()
+            advice = replace(advice, page=page_of(scheduler.decisions.values(), self._store.learnt, began))
+            scheduler.plan_seconds += clock.now() - began
+        return advice
 
     def _plan(self, key: SchedulerKey, scheduler: _Scheduler) -> None:
         if scheduler.replan:

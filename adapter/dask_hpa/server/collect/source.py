@@ -69,6 +69,10 @@ class Source:
         self._trouble: Trouble = "scheduler"
         self._advice_failed = False
 
+    @property
+    def watched(self) -> bool:
+        return not self.error and bool(self._reading and self._reading.waits.watched)
+
     def snapshot(self, groups: tuple[Group, ...], told: dict[str, Told]) -> Snapshot:
         return Snapshot(
             groups,
