@@ -253,6 +253,13 @@ def test_a_missing_drain_is_not_blamed_for_a_pod_that_an_actor_holds():
     assert answer(decision, now).sentence == "cpu has 2 pods because an actor holds each one."
 
 
+@pytest.mark.parametrize("move", [True, False])
+def test_tasks_that_cannot_reach_a_new_pod_are_named(move):
+    cpu = group(pods=1)
+    decision, _ = said(cpu, 9, workers(cpu, tasks=1, unstarted=9), tasks_move=move)
+    assert any("could not take 9 tasks" in reason.message for reason in decision.reasons) is not move
+
+
 def test_a_long_wait_in_a_queue_is_no_fault():
     decision, _ = with_one_more([QUEUED])
     [reason] = decision.reasons

@@ -50,7 +50,7 @@ one_of = st.sampled_from
 
 @st.composite
 def scenes(draw):
-    """A status after a few readings, the time, and the last reading."""
+    """A status after a few readings, the time, the last reading, and whether there is another group."""
     pods = [make(f"p{n}") for n, make in enumerate(draw(st.lists(one_of(PODS), max_size=4)))]
     needs = draw(one_of([{}, GPU]))
     limits = {"low": draw(one_of([0, 1, 2])), "high": draw(one_of([2, 3, 50]))}
@@ -72,13 +72,13 @@ def scenes(draw):
     for after in draw(st.lists(one_of([1, 20, 100]), min_size=1, max_size=3)):
         decision = world.see([ours, *others], seen, after)[0]
         ours = patched(ours, decision)
-    return decision.status, world.now, seen
+    return decision.status, world.now, seen, bool(others)
 
 
 @settings(max_examples=300, deadline=None, derandomize=True)
 @given(scenes())
 def test_no_sentence_contradicts_another_or_the_row_of_status(scene):
-    status, now, seen = scene
+    status, now, seen, shared = scene
     lines = [click.unstyle(line) for line in explanation(status, now)]
     words = " ".join(" ".join(lines).split())
     row = dict(zip(HEADER, overview(Report(now, (status,)), False)[1].split(), strict=True))
@@ -125,5 +125,9 @@ def test_no_sentence_contradicts_another_or_the_row_of_status(scene):
         assert "WaitingOutWindow" not in words, words
     if "before one could join" in lines[0]:
         assert "left to another group" not in words, words
+    if "left to another group" in words:
+        assert shared, words
+    if status.has("Paused") and not shared and seen.kinds[0].seconds == 60 and not status.has("CannotWake"):
+        assert wanted >= min(2, seen.kinds[0].unstarted), words
     assert "can't be matched" not in words and max(map(len, lines)) <= 100, words
     assert row["HELD BY"] == (re.search(r"Cause (\w+):", words) or [None, "-"])[1], words

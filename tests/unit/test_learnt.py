@@ -21,8 +21,9 @@ from dask_hpa.model.decision import Decision
 from dask_hpa.model.reading import TaskKind
 from dask_hpa.model.status import Report
 from dask_hpa.policy import History, Rules, Snapshot
-from dask_hpa.policy.forecast.arrivals import RETURNS_KEPT, Arrivals, Band, Return
+from dask_hpa.policy.forecast.arrivals import Arrivals, Band, Return
 from dask_hpa.policy.observe.startup import Startups
+from dask_hpa.policy.tuning import RETURNS_KEPT
 from dask_hpa.server.collect.planner import Planner
 from dask_hpa.server.learnt import codec
 from dask_hpa.server.learnt.recall import in_full
@@ -244,7 +245,9 @@ def sound_states():
     for pods in 1, 4, 2:
         process.see(replace(cpu, replicas=pods), reading([], workers(cpu)), after=10)
     history = json.loads(process.learnt.history_shard(cpu.uid).take(START)[0])
-    return json.dumps([json.loads(gzip.decompress(packed)), history])
+    learnt = json.loads(gzip.decompress(packed))
+    learnt["groups"][cpu.uid]["Startups"]["watched"] = [40]
+    return json.dumps([learnt, history])
 
 
 @settings(max_examples=200, deadline=None, derandomize=True)

@@ -105,6 +105,8 @@ class Cause(StrEnum):
         "give workers more memory, or have tasks keep less of it between them")
     WORKER_RETIRING = ("WorkerRetiring", WARNING, OTHER, "a worker is leaving a pod that stays",
         "look for a failed liveness probe with `kubectl describe pod`")
+    NO_STEALING = ("TasksCannotMove", WARNING, OTHER, "tasks can't move to new workers",
+        "turn on distributed.scheduler.work-stealing, or unset DASK_HPA_REBALANCE on the scheduler")
     CANCELLED_TASK = ("CancelledTaskRunning", NOTE, OTHER, "a cancelled task still holds a thread")
     AT_MAXIMUM = ("AtMaximum", NOTE, OTHER, "that is its maximum")
     ACTOR = ("HeldByActor", NOTE, HOLDER, "an actor")

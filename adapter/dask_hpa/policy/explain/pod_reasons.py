@@ -85,3 +85,9 @@ def _of_stalled(stalled: list[PodView]) -> Iterator[Reason]:
             f"Dask can't stop a cancelled task, which keeps its thread in {named(pods)} until it returns"
         )
         yield because(Cause.CANCELLED_TASK, finding)
+
+
+def of_unmovable_tasks(view: GroupView) -> Iterator[Reason]:
+    if tasks := sum(worker.unstarted for each in view.active for worker in each.workers):
+        stuck = f"{text.count(tasks, 'task')} that its workers were already sent"
+        yield because(Cause.NO_STEALING, f"work stealing is off, so a new pod could not take {stuck}")

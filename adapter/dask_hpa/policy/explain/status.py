@@ -126,6 +126,7 @@ def _found(seen: Observation, allocation: Allocation | None) -> Iterator[Reason]
         yield from (*seen.reasons, *(allocation.reasons if allocation else ()))
     if allocation and allocation.has_scheduler:
         yield from pod_reasons.seen_by_the_scheduler(view)
+        yield from () if allocation.reading.tasks_move else pod_reasons.of_unmovable_tasks(view)
     elif allocation:
         yield because(Cause.NO_SCHEDULER, "its scheduler has had no Running pod for 10 min")
 
