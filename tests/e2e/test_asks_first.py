@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import dask
 import dask.array as da
-from distributed import wait, worker_client
+from distributed import Client, wait, worker_client
 from xgboost import dask as xgboost
 
 from dask_hpa import names
@@ -37,19 +37,20 @@ def test_long_tasks_that_come_in_the_moment_of_a_shrink_start_on_no_pod_that_goe
     assert not stage.journal.reruns()
 
 
-def test_a_stalled_rollout_keeps_its_working_pods_for_their_results(stage):
+def test_a_stalled_rollout_keeps_its_working_pod_for_the_results(stage):
     stage.start(scaled(low=2, high=2, grace=GRACE))
     values = {name: stage.client.scatter(name, workers=[name]) for name in stage.wait_for_workers(2)}
     stalled = {"spec": {"template": {"spec": {"nodeSelector": {"pool": "mistyped"}}}}}
     stage.sandbox.patch("deployment", "workers", stage.namespace, stalled)
     stage.wait_for_cause(Cause.UNSCHEDULABLE)
+    (working,) = stage.wait_for_workers(1)  # The rollout itself takes the other.
     lower_minimum(stage)
     stage.wait_for_cause(Cause.ROLLOUT)
-    holds(lambda: values.keys() <= stage.pods().keys(), "the working pods stay", 15)
+    holds(lambda: working in stage.pods(), "the working pod stays", 15)
     assert stage.client.gather(values) == {name: name for name in values}
 
 
-def test_pods_that_cannot_be_emptied_stay_and_go_once_they_can(stage):
+def test_pods_that_cannot_be_emptied_stay_and_go_once_they_can(stage, request):
     def persist():
         with worker_client() as client:
             array = client.persist(da.ones(4, chunks=1))
@@ -57,7 +58,9 @@ def test_pods_that_cannot_be_emptied_stay_and_go_once_they_can(stage):
         return array
 
     stage.start(scaled(low=5, high=5, threads=2, grace=GRACE))
-    client, (pinned, connected, persisting, training, free) = stage.client, stage.wait_for_workers(5)
+    pinned, connected, persisting, training, free = stage.wait_for_workers(5)
+    client = Client(stage.client.scheduler.address)  # XGBoost wants a default client.
+    request.addfinalizer(client.close)
     first = stage.submit("first", gate="first", workers=[connected])
     second = stage.submit("second", first, workers=[pinned])
     connection = client.submit(lambda: sqlite3.connect(":memory:"), workers=[connected])

@@ -145,3 +145,4 @@ class Reading(Struct, frozen=True):
     waits: ClientWaits = ClientWaits()
     abilities: Words = ()  # The probe's parts that are active.
     shrinks: Shrinks | None = None  # None if there is no probe that could be asked before a shrink.
+    fingerprint: Text = ""  # Of the scheduler as it was read. Only a probe that tells of a change gives one.

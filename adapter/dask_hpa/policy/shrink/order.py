@@ -58,4 +58,5 @@ def deletable(pods: Sequence[PodView], may_go: Callable[[PodView], bool]) -> int
 
 def in_rollout(view: GroupView) -> bool:
     """Any pod may then be deleted: costs compare only within one ReplicaSet, and some pods are unseen."""
-    return len({each.pod.owner for each in view.active}) > 1 or view.group.status_replicas > len(view.active)
+    owners = {each.pod.owner for each in view.active} | ({view.group.template} - {""})
+    return len(owners) > 1 or view.group.status_replicas > len(view.active)

@@ -148,6 +148,11 @@ def test_a_rollout_holds_the_size_unless_every_pod_is_empty():
     assert with_results.served == 2 and Cause.ROLLOUT in causes(with_results)
 
 
+def test_a_rollout_whose_new_pods_cannot_even_be_made_holds_the_size_too():
+    cpu = group(pods=2, template="next")
+    assert settle(cpu, reading([], [worker(cpu, 0, keys=1), worker(cpu, 1)])).served == 2
+
+
 def test_a_group_that_may_sleep_says_when_its_last_pod_goes():
     for low, ends in (0, START + 61), (1, None):
         cpu = group(pods=1, low=low)
