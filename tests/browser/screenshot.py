@@ -18,7 +18,7 @@ async def photograph(url):
         await tab.goto(url)
         await expect(tab.locator("main")).not_to_have_class("old", timeout=60_000)
         await point_at(tab.locator(".chart").first, 0.4)
-        await tab.get_by_text("working.").last.wait_for()
+        await tab.get_by_role("tooltip").wait_for()
         return await tab.screenshot(full_page=True)
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 import time
 from pathlib import Path
 
@@ -91,7 +92,7 @@ async def site():
 
 async def tooltip(page, share):
     await point_at(page.locator(".chart").first, share)
-    return page.get_by_text("wanted,").filter(has_text="working.").last
+    return page.get_by_role("tooltip")
 
 
 @pytest.mark.parametrize("prefix", ["", "/team/a"])
@@ -100,9 +101,9 @@ async def test_the_dashboard_leads_to_the_page_and_a_step_gives_its_cause(site, 
     await tab.goto(f"{site.url}/workers")
     await tab.get_by_role("link", name="Autoscaling").click()
     await expect(tab.locator("h2")).to_contain_text(ANSWER)
-    await expect(await tooltip(tab, 0.38)).to_contain_text(["9 wanted, 6 starting, 1 working"])
+    await expect(await tooltip(tab, 0.38)).to_contain_text("9 wanted, 6 starting, 1 working")
     await expect(await tooltip(tab, 0.9)).to_contain_text(GROWTH)
-    await expect(await tooltip(tab, 0.1)).not_to_contain_text(GROWTH)
+    await expect(await tooltip(tab, 0.15)).to_have_text(re.compile(r"1 wanted, 0 starting, 1 working\.$"))
     site.only_read_from(site.url)
 
 
@@ -163,8 +164,7 @@ async def test_it_fits_a_laptop_and_a_phone(site, width, scheme):
     fault = because(Cause.IMAGE_PULL, "the image dask:lates can't be pulled", "correct its name")
     site.words = lambda now: picture([status(now), status(now, "dask-gpu", reasons=(fault,))], now)
     await tab.goto(f"{site.url}/dask-hpa")
-    for share in (0.15, 0.95, 0.5):
-        await expect(tip := await tooltip(tab, share)).to_be_in_viewport(ratio=1)
+    await expect(tip := await tooltip(tab, 0.95)).to_be_in_viewport(ratio=1)
     await expect(tip).to_contain_text(GROWTH)
     await tab.screenshot(path=SCREENSHOTS / f"{width}-{scheme}.png")
     assert await tab.evaluate("document.documentElement.scrollWidth") <= width

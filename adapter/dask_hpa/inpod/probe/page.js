@@ -58,14 +58,19 @@ function newChart(place) {
   });
   const band = (bottom, top, look) =>
     plot.quad({ left: { field: "from" }, right: { field: "to" }, bottom, top, source, ...look });
-  band(0, { field: "peak" }, { color: color("working"), alpha: 0.25 });
-  band(0, { field: "working" }, { color: color("working") });
-  band({ field: "working" }, { field: "present" }, { color: color("starting") });
+  band(0, { field: "peak" }, { fill_color: color("working"), fill_alpha: 0.25, line_color: null });
+  band(0, { field: "working" }, { fill_color: color("working"), line_color: null });
+  band({ field: "working" }, { field: "present" }, { fill_color: color("starting"), line_color: null });
   const line = new Bokeh.ColumnDataSource({ data: { x: [], y: [] } });
   plot.line({ x: { field: "x" }, y: { field: "y" }, source: line, color: color("ink"), line_width: 2 });
   const whole = band(0, { field: "ceiling" }, { color: color("ink"), alpha: 0, hover_fill_alpha: 0.15 });
-  const tooltips = `<div style="width: min(20rem, 36vw); color: #1f2328; white-space: pre-line">@words</div>`;
-  plot.add_tools(new Bokeh.HoverTool({ renderers: [whole], tooltips, point_policy: "follow_mouse" }));
+  // Some releases of Bokeh take a tooltip's text for HTML, so Bokeh is given none.
+  let shown = [];
+  const execute = (_, { geometry }) => {
+    const step = shown.find(({ at, until }) => onAxis(at) <= geometry.x && geometry.x < onAxis(until));
+    place.nextElementSibling.textContent = step?.words ?? "";
+  };
+  plot.add_tools(new Bokeh.HoverTool({ renderers: [whole], tooltips: null, callback: { execute } }));
   for (const axis of [...plot.below, ...plot.left]) {
     axis.setv({ major_label_text_color: color("faint"), minor_tick_line_color: null });
     axis.setv({ axis_line_color: color("rule"), major_tick_line_color: color("rule") });
@@ -80,6 +85,7 @@ function newChart(place) {
   Bokeh.Plotting.show(plot, place);
 
   return (steps, since) => {
+    shown = steps;
     const data = columns(steps);
     source.data = data;
     line.data = {
@@ -92,7 +98,10 @@ function newChart(place) {
 }
 
 function columns(steps) {
-  const highest = Math.max(1, ...steps.flatMap((s) => [s.wanted ?? 0, s.starting + s.working, s.peak]));
+  const pods = Math.max(0, ...steps.flatMap((step) => [step.starting + step.working, step.peak]));
+  const wanted = Math.max(1, ...steps.map((step) => step.wanted ?? 0));
+  // A need far above the size leaves the chart, rather than flatten the pods.
+  const highest = pods ? Math.max(pods, Math.min(wanted, 4 * pods)) : wanted;
   return {
     from: steps.map((step) => onAxis(step.at)),
     to: steps.map((step) => onAxis(step.until)),
@@ -100,7 +109,6 @@ function columns(steps) {
     present: steps.map((step) => step.working + step.starting),
     peak: steps.map((step) => step.peak),
     ceiling: steps.map(() => highest * 1.1),
-    words: steps.map((step) => step.words),
   };
 }
 
