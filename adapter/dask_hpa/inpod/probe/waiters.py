@@ -130,6 +130,3 @@ class Waiters:
             "pollers": sorted(waiting or kept)[:MOST_NAMED],
             "preparing": bool(kept and not waiting),
         }
-
-    def workers(self) -> int:
-        return int(self.fields()["workers"])
