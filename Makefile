@@ -107,7 +107,7 @@ simulate: $(VENV)/.dev
 # Every part runs, and a miss in any of them fails the target.
 .PHONY: bench soak
 bench: $(VENV)/.dev
-	@missed=0; for part in scale pod_writes probe page; do \
+	@missed=0; for part in scale pod_writes probe aside page; do \
 		$(BIN)/python -m tests.benchmarks.$$part || missed=1; \
 	done; exit $$missed
 
