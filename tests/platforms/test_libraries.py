@@ -100,8 +100,9 @@ def test_xgboost_trains_on_the_requested_pods_and_again_after_a_pause_with_no_re
     scope = follow(BOOST, client, xgboost=xgboost, features=features, labels=features[:, 0] > 0.5)
     booster, matrix = scope["model"]["booster"], scope.pop("matrix")
     assert list(booster.inplace_predict(np.array([[0.1] * 8, [0.9] * 8])).round()) == [0, 1]
-    assert len(matrix.worker_map) > 1
-    holds(lambda: matrix.worker_map.keys() <= client.nthreads().keys(), "its workers stay", 6 * WINDOW)
+    holders = set(matrix.worker_map)
+    assert len(holders) > 1
+    holds(lambda: holders <= client.nthreads().keys(), "its workers stay", 6 * WINDOW)
     with client.as_current():
         assert xgboost.dask.train(client, {}, matrix, num_boost_round=2)["booster"].num_boosted_rounds() == 2
     del matrix
