@@ -10,7 +10,3 @@ Setting one of these variables to false stops one of the other things that it do
     DASK_HPA_SHUFFLES      chooses a shuffle's workers
     DASK_HPA_SHUFFLE_WAIT  lets a shuffle wait this long (5m) for pods that are on their way
 """
-
-from dask_hpa.inpod.probe.main import dask_setup, dask_teardown
-
-__all__ = ["dask_setup", "dask_teardown"]
