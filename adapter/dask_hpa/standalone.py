@@ -33,13 +33,14 @@ def scripts() -> dict[str, str]:
 
 
 def _source(module: str) -> str:
-    package, *folders, name = module.split(".")
-    source = _without_docstrings(files(package).joinpath(*folders, f"{name}.py").read_text("utf-8"))
-    return _READ.sub(lambda read: repr(_embedded(read[1], read[2])), source)
+    package, _, name = module.rpartition(".")
+    return _READ.sub(lambda read: repr(_text(read[1], read[2])), _text(package, f"{name}.py"))
 
 
-def _embedded(package: str, name: str) -> str:
-    text = files(package).joinpath(name).read_text("utf-8")
+def _text(package: str, name: str) -> str:
+    """By its path, since to import the package would import Dask."""
+    top, *folders = package.split(".")
+    text = files(top).joinpath(*folders, name).read_text("utf-8")
     return _without_docstrings(text) if name.endswith(".py") else text
 
 

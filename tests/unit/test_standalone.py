@@ -1,5 +1,6 @@
 import ast
 import json
+import subprocess
 import sys
 from collections import Counter
 
@@ -28,6 +29,11 @@ def test_a_joined_file_needs_only_dask_and_defines_no_name_twice(name):
         for target in getattr(node, "targets", ()):
             defined += [each.id for each in ast.walk(target) if isinstance(each, ast.Name)]
     assert [name for name, times in Counter(defined).items() if times > 1] == []
+
+
+def test_joining_needs_no_dask():
+    code = "import sys; sys.modules['dask'] = None; from dask_hpa.standalone import scripts; scripts()"
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_the_command_prints_the_config_map_or_writes_the_files(tmp_path):
