@@ -14,12 +14,12 @@ from tests.browser.chromium import chromium, point_at
 
 async def photograph(url):
     async with chromium() as browser:
-        tab = await browser.new_page(viewport={"width": 1100, "height": 600})
+        tab = await browser.new_page(viewport={"width": 1250, "height": 850})
         await tab.goto(url)
         await expect(tab.locator("main")).not_to_have_class("old", timeout=60_000)
-        await point_at(tab.locator(".chart").first, 0.4)
+        await point_at(tab.locator(".chart").first, 0.2)
         await tab.get_by_role("tooltip").wait_for()
-        return await tab.screenshot(full_page=True)
+        return await tab.screenshot()
 
 
 def main(path):

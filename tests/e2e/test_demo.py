@@ -1,12 +1,14 @@
 """`dask-hpa demo`, run as a user runs it."""
 
 import contextlib
+import json
 import os
 import re
 import signal
 import subprocess
 import sys
 from pathlib import Path
+from urllib.request import urlopen
 
 import psutil
 import pytest
@@ -105,7 +107,7 @@ def test_the_demo_scales_both_groups_loses_nothing_and_can_be_kept(kept):
     assert "nothing was lost" in output
     assert re.search(r"^gpu +Deployment/gpu ", output, re.MULTILINE)
     for group in ("cpu", "gpu"):
-        removal = rf"{group} went from \d to \d: the group needed .*\n +{group}-\S+ was chosen: idle"
+        removal = rf"{group} went from \d to \d: \w.*\n +{group}-\S+ was chosen: idle"
         assert re.search(removal, output), output
     assert "\x1b" not in output
 
@@ -135,6 +137,18 @@ def test_the_tutorial_works_on_the_kept_cluster(kept):
     for words in ("workers has 4 pods", "The sum is 2470", "interrupted 0 tasks and lost 0 results"):
         assert words in said
     assert re.search(r"Pod-hours in the last day.*COST workers [\d.]+", said)
+
+
+def test_the_page_says_why_its_own_schedulers_groups_had_their_sizes(kept):
+    """By now, the tutorial has given the same adapter a group of another scheduler."""
+    page = kept.wait_for(lambda: re.search(r"See why .* (http://\S+)", kept.output()), "the address")[1]
+    assert b'<a href="dask-hpa">' in urlopen(page.replace("dask-hpa", "workers")).read()
+    picture = wait_for(lambda: json.load(urlopen(f"{page}/v1/picture"))["picture"], "the picture")
+    assert [group["name"] for group in picture["groups"]] == ["cpu", "gpu"]
+    for group in picture["groups"]:
+        assert re.search(r"The size went from [01] to [1-4] because .*task", str(group["changes"])), group
+        assert max(working for _, _, _, working, _ in group["steps"]) > group["steps"][-1][3]
+        assert "which cost" in str(group["pods"])
 
 
 def test_ctrl_c_ends_the_kept_cluster(kept):

@@ -14,8 +14,12 @@ INTERRUPTED = 130
 
 
 @click.command("demo")
-@click.option("--keep", is_flag=True, help="Leave the cluster up until Ctrl-C, and print its KUBECONFIG.")
-def command(keep: bool) -> None:
+@click.option(
+    "--keep/--no-keep",
+    default=None,
+    help="Leave the cluster and its page up until Ctrl-C. On a terminal, that is the default.",
+)
+def command(keep: bool | None) -> None:
     """Watch a real HPA scale Dask workers on this machine.
 
     Needs Linux, but no Docker and no root. The first run downloads Kubernetes (130 MB) into
@@ -23,7 +27,7 @@ def command(keep: bool) -> None:
     """
     if sys.platform != "linux":
         raise click.ClickException("the demo runs on Linux only; try it in a Linux VM or container")
-    if absent := [name for name in ("distributed", "rattler") if find_spec(name) is None]:
+    if absent := [name for name in ("distributed", "rattler", "trustme") if find_spec(name) is None]:
         raise click.ClickException(
             f"the demo needs {' and '.join(absent)}; install the demo extra: 'dask-hpa[demo]'"
         )
@@ -32,7 +36,7 @@ def command(keep: bool) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):  # A shell's background job starts deaf to SIGINT.
         signal.signal(number, signal.default_int_handler)
     try:
-        sound = _run(keep)
+        sound = _run(sys.stdin.isatty() and sys.stdout.isatty() if keep is None else keep)
     except SandboxError as error:
         raise click.ClickException(str(error)) from error
     except KeyboardInterrupt:
@@ -46,7 +50,7 @@ def _run(keep: bool) -> bool:
     from dask_hpa.sandbox import tools
     from dask_hpa.sandbox.adapter import Adapter
     from dask_hpa.sandbox.cluster import Sandbox
-    from dask_hpa.sandbox.demo.run import HPA_PERIOD, WINDOW, Demo
+    from dask_hpa.sandbox.demo.run import HPA_PERIOD, Demo
     from dask_hpa.sandbox.demo.screen import Screen
 
     screen = Screen()
@@ -64,14 +68,18 @@ def _run(keep: bool) -> bool:
         ):
             demo = Demo(sandbox, adapter)
             demo.deploy()
-        screen.say(f"To be brief, the HPAs look every {HPA_PERIOD} s and shrink after {WINDOW} s.")
+        screen.say(f"The groups have the default settings. To be brief, the HPAs look every {HPA_PERIOD} s.")
         screen.say("An HPA's TARGETS column is the pods needed, divided by the pods there are.")
+        screen.say(f"Watch it in a browser: {demo.page}", "bold")
         with screen.frames() as show:
             account = demo.run(show)
         screen.account(account)
-        if keep:
+        if not keep:
+            screen.say("To look at the page afterwards, run the demo with --keep (make demo ARGS=--keep).")
+        else:
             with contextlib.suppress(KeyboardInterrupt):
-                screen.say("\nThe cluster stays up until you press Ctrl-C. In another terminal:")
+                screen.say(f"\nSee why each group had its size at any time: {demo.page}", "bold")
+                screen.say("The cluster stays up until you press Ctrl-C. In another terminal:")
                 screen.say(f"  export KUBECONFIG={shlex.quote(str(sandbox.kubeconfig))}")
                 screen.say(f"  export DASK_SCHEDULER_ADDRESS={demo.address}")
                 programs = f"{Path(sys.executable).parent}:{tools.tool('kubectl').parent}"

@@ -59,7 +59,7 @@ function newChart(place) {
   const band = (bottom, top, look) =>
     plot.quad({ left: { field: "from" }, right: { field: "to" }, bottom, top, source, ...look });
   band(0, { field: "peak" }, { fill_color: color("working"), fill_alpha: 0.25, line_color: null });
-  band(0, { field: "working" }, { fill_color: color("working"), line_color: null });
+  band(0, { field: "working" }, { color: color("working") });
   band({ field: "working" }, { field: "present" }, { fill_color: color("starting"), line_color: null });
   const line = new Bokeh.ColumnDataSource({ data: { x: [], y: [] } });
   plot.line({ x: { field: "x" }, y: { field: "y" }, source: line, color: color("ink"), line_width: 2 });

@@ -22,7 +22,7 @@ def submit(client: Any, journal: Journal) -> dict[str, list[Any]]:
             functools.partial(_logged, journal, name, seconds, work), *inputs, key=name, **options
         )
 
-    chunks = [task(f"count-{i}", 1, count_primes, i * CHUNK, (i + 1) * CHUNK) for i in range(CHUNKS)]
+    chunks = [task(f"count-{i}", 2, count_primes, i * CHUNK, (i + 1) * CHUNK) for i in range(CHUNKS)]
     batches = [
         task(f"gather-{i}", 3, _add, *chunks[i::BATCHES], resources={"GPU": 1}) for i in range(BATCHES)
     ]

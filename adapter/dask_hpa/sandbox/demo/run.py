@@ -10,7 +10,9 @@ from typing import Any
 from distributed import Client
 
 from dask_hpa import names
+from dask_hpa.attach.pace import DEFAULT_PREFERENCE, SHORT_WINDOW
 from dask_hpa.model.status import Activity, Change, PodVerdict, Status
+from dask_hpa.reasons import Cause
 from dask_hpa.sandbox import manifests
 from dask_hpa.sandbox.adapter import Adapter
 from dask_hpa.sandbox.cluster import Sandbox
@@ -24,9 +26,8 @@ from dask_hpa.text import size
 
 NAMESPACE = "default"
 HPA_PERIOD = 2
-WINDOW = 6
 AT_REST = {"cpu": 1, "gpu": 0}
-TIME_LIMIT = 130  # For the job and the shrink, which need about a third of it.
+TIME_LIMIT = 240  # For the job and the shrink, which need about a third of it.
 
 
 @dataclass(frozen=True)
@@ -49,22 +50,31 @@ class Demo:
         self._decisions: dict[str, Status] = {}
         self._last_seen: dict[str, PodVerdict] = {}
         self._shrinks: dict[str, set[Change]] = {group: set() for group in AT_REST}
-        self.address = ""
+        self.address = self.page = ""
 
     def deploy(self) -> None:
         # Free ports, since the user's own scheduler may be listening on Dask's usual ones.
         port, http = self._sandbox.addresses.free_ports(2)
-        to_zero = {names.SCALE_TO_ZERO: "true"}
+        scheduler = manifests.scheduler(ports=(port, http))
+        scheduler[1]["spec"]["template"]["spec"]["containers"][0]["args"].remove("--no-dashboard")
+        # The preference and the window are those that `dask-hpa attach` gives by default.
+        cpu = {names.PREFER: DEFAULT_PREFERENCE, names.PRICE: "0.40"}
+        gpu = {names.PREFER: DEFAULT_PREFERENCE, names.PRICE: "2.50", names.SCALE_TO_ZERO: "true"}
         self._sandbox.apply(
-            manifests.scheduler(ports=(port, http))
-            + manifests.workers("cpu", port=port, threads=2)
-            + manifests.workers("gpu", port=port, replicas=0, resources={"GPU": 1}, annotations=to_zero)
-            + manifests.hpa("cpu", maximum=4, window=WINDOW)
-            + manifests.hpa("gpu", maximum=2, window=WINDOW),
+            scheduler
+            + manifests.workers("cpu", port=port, threads=2, annotations=cpu)
+            + manifests.workers("gpu", port=port, replicas=0, resources={"GPU": 1}, annotations=gpu)
+            + manifests.hpa("cpu", maximum=4, window=SHORT_WINDOW)
+            + manifests.hpa("gpu", maximum=2, window=SHORT_WINDOW),
             NAMESPACE,
         )
         self.address = f"tcp://{self._sandbox.service_address(NAMESPACE, manifests.SCHEDULER)}"
-        wait_for(lambda: (cpu := self._adapter.decision(NAMESPACE, "cpu")) and cpu.counts.joined, "a worker")
+        self.page = f"http://{self._sandbox.service_address(NAMESPACE, manifests.SCHEDULER, http)}/dask-hpa"
+        wait_for(self._is_ready, "a worker, and its HPA's first number")
+
+    def _is_ready(self) -> bool:
+        cpu = self._adapter.decision(NAMESPACE, "cpu")
+        return bool(cpu and cpu.counts.joined and not cpu.has(Cause.HPA_INACTIVE))
 
     def run(self, show: Callable[[Frame], None]) -> Account:
         with Client(self.address, timeout=30, set_as_default=False) as client:
