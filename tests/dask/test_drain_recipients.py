@@ -106,6 +106,17 @@ def test_results_that_wrap_arrays_do_not_overfill_a_recipient(cluster):
     assert cluster.statuses()[small.address] == "running"
 
 
+def test_the_last_resort_gives_up_a_large_object_before_it_kills_the_recipient(cluster):
+    pods = cluster.pod("--memory-limit", "400MiB", nanny=True), cluster.pod()
+    small, leaver = (pod.joined() for pod in pods)
+    own = made_on(small, lambda _: [os.urandom(1000) for _ in range(120_000)])
+    large = made_on(leaver, lambda _: [os.urandom(1000) for _ in range(140_000)])
+    value = cluster.scatter("kept", leaver)
+    hook = leaver.drain("--recipient-wait", "0")
+    assert hook.wait() == 1 and repr(large[0].key) in hook.log
+    assert holders(small, [*own, value]) == {small.address}
+
+
 def test_a_sibling_that_hangs_is_passed_over(cluster):
     pods = cluster.pod(), cluster.pod(env={"GROUP": "other"}), cluster.pod()
     hung, other, leaver = (pod.joined() for pod in pods)

@@ -11,7 +11,8 @@ from urllib.request import urlopen
 import psutil
 import pytest
 
-from tests.dask.pods import Cluster, wait_until
+from tests.dask.gpus import gpu_pod
+from tests.dask.pods import Cluster, made_on, wait_until
 from tests.scripts import PROBE
 
 MIB = 2**20
@@ -56,6 +57,18 @@ def test_results_that_wrap_arrays_count_in_full_and_a_leak_does_not(cluster):
     wait_until(weighed, "the results alone to count")
 
 
+def test_a_gpu_workers_results_are_told_apart_by_where_they_are(cluster, tmp_path):
+    pod = gpu_pod(cluster, tmp_path, 100 * MIB).joined()
+    futures = made_on(pod, lambda _: {"on": __import__("cupy").ndarray(10 * MIB), "off": bytes(MIB)}, 3)
+
+    def weighed():
+        (worker,) = reading(cluster)["workers"]
+        return (worker.get("device_limit"), worker.get("device_bytes")) == (100 * MIB, 30 * MIB)
+
+    wait_until(weighed, "the arrays on the device to count")
+    assert futures
+
+
 def test_what_a_killed_worker_took_is_counted_and_a_drained_one_takes_nothing(cluster, jobs):
     killed, drained, stayer = (pod.joined() for pod in [cluster.pod("--name", "{pod}") for _ in range(3)])
     kept = [cluster.scatter("moved", drained), cluster.scatter("copied", killed, stayer)]
@@ -83,7 +96,7 @@ def test_a_drain_is_not_taken_for_a_client_that_waits_for_workers(cluster, tmp_p
     hook, said = pod.drain(), []
 
     def watched():
-        said.append(whole_reply(cluster).get("wishes"))
+        said.append(whole_reply(cluster)["wishes"]["workers"])
         return not hook.alive
 
     wait_until(lambda: watched() or "draining pod" in hook.log, "the drain to start")

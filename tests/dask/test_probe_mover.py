@@ -112,6 +112,26 @@ def test_a_result_that_is_larger_than_its_pickle_and_than_dask_thinks_does_not_o
     assert highest_memory(small) < 0.85 * 300 * MIB
 
 
+@pytest.mark.parametrize("kind", ["model", "text"])
+def test_a_sender_does_not_pickle_what_it_has_no_room_to_copy(cluster, kind):
+    _, leaver = (pod.joined() for pod in (cluster.pod(), cluster.pod("--memory-limit", "400MiB")))
+
+    def large(_):
+        class Model:
+            def __init__(self, weights):
+                self.weights = weights
+
+            def __getstate__(self):
+                return {"weights": bytes(self.weights)}
+
+        return Model(bytearray(b"x") * (170 * MIB)) if kind == "model" else ["x" * (170 * MIB)]
+
+    futures = made_on(leaver, large)
+    before = highest_memory(leaver)
+    assert move(leaver) == [("no room", keys(futures))]
+    assert highest_memory(leaver) - before < 20 * MIB
+
+
 def test_many_senders_together_do_not_overfill_a_recipient(cluster):
     no_disk = {f"DASK_DISTRIBUTED__WORKER__MEMORY__{mark}": "False" for mark in ("TARGET", "SPILL")}
     small = cluster.pod("--memory-limit", "400MiB", env=no_disk).joined()

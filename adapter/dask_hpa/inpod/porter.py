@@ -112,17 +112,17 @@ class Porter:
             "most_on_device": max(await asyncio.to_thread(self.on_device), self.most_on_device),
         }
 
-    async def survey(self) -> tuple[int, int]:
-        """The bytes by which Dask underrates the results in memory, and those on the device."""
+    async def survey(self) -> tuple[int, int, int]:
+        """The bytes by which Dask underrates the results in memory, those on the GPU, and its size."""
 
-        def from_sample() -> tuple[int, int]:
+        def from_sample() -> tuple[int, int, int]:
             held = self.in_memory()
             random.shuffle(held)
             weights = self.weigh_all(held, time.monotonic() + SURVEY_TIME)
             hidden = sum(max(0, w.size - w.device - task.get_nbytes()) for task, w in weights.items())
             device = sum(weight.device for weight in weights.values())
             times = len(held) / max(1, len(weights))
-            return round(hidden * times), round(device * times)
+            return round(hidden * times), round(device * times), (device_use() or (0, 0))[1]
 
         return await asyncio.to_thread(from_sample)
 

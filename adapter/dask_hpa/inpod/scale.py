@@ -19,6 +19,13 @@ from dask_hpa.inpod.weight import FULL, Weight
 CHUNK = 2**20
 SLACK = 16 * CHUNK  # What even a full worker may use to get rid of a result.
 LARGEST_FRAME = 2**17  # Pickle gathers small objects into frames, and writes large ones as they are.
+REDUCERS = ("__reduce__", "__reduce_ex__", "__getstate__")
+# Their objects hand pickle their contents as they are. Those on a device are seen to by `Scale`.
+COPY_FREE_PACKAGES = {"builtins", "collections", "numpy", "pandas", "pyarrow", "sklearn", *DEVICE_PACKAGES}
+
+
+def package_of(value: Any) -> str:
+    return str(type(value).__module__).partition(".")[0]
 
 
 def array_bytes(value: Any) -> int:
@@ -67,8 +74,7 @@ class Scale:
 
     def stand_in(self, value: Any) -> bool:
         """Sees each object that is not built in. Returns whether weighing may leave it out."""
-        package = str(type(value).__module__).partition(".")[0]
-        self.packages.add(package)
+        self.packages.add(package := package_of(value))
         if package in DEVICE_PACKAGES or hasattr(type(value), "__cuda_array_interface__"):
             self.device_objects += 1
             size = array_bytes(value)
@@ -97,9 +103,25 @@ class ScalePickler(cloudpickle.CloudPickler):  # type: ignore[misc]
 
 
 class CarefulPickler(ScalePickler):
-    """It is slower, since it sees built-in objects too. Pickle copies a string before it writes it."""
+    """For a worker so full that one copy of an object might kill it. It is slower, since it looks at each.
+
+    An object whose bulk only its C library knows of, and that pickles it in one piece, can't be foreseen.
+    """
+
+    def reducer_override(self, value: Any) -> Any:
+        """A class that pickles itself may first turn all that it holds into bytes."""
+        from distributed.sizeof import safe_sizeof
+
+        kind = type(value)
+        own_way = any(getattr(kind, name, None) is not getattr(object, name, None) for name in REDUCERS)
+        if own_way and package_of(value) not in COPY_FREE_PACKAGES:
+            size = max(safe_sizeof(value), safe_sizeof(getattr(value, "__dict__", None)))
+            if size > CHUNK:
+                self.scale.make_sure_of(size)
+        return super().reducer_override(value)
 
     def persistent_id(self, value: Any) -> None:
+        """Pickle copies a string before it writes it."""
         if type(value) is str and len(value) > CHUNK:
             self.scale.make_sure_of(len(value) * (1 if value.isascii() else 4))
 

@@ -28,6 +28,7 @@ class Weighing(NamedTuple):
     unmanaged: int = 0
     hidden: int = 0
     on_device: int = 0
+    device_limit: int = 0
 
 
 def unmanaged(worker: Any) -> int:
@@ -37,7 +38,7 @@ def unmanaged(worker: Any) -> int:
 
 
 def declares_device(worker: Any) -> bool:
-    return bool(worker.extra.get("gpu")) or any(map(DEVICE_RESOURCE.search, worker.resources or ()))
+    return "gpu_memory_used" in worker.metrics or any(map(DEVICE_RESOURCE.search, worker.resources or ()))
 
 
 def device_memory(worker: Any, weights: Weights | None) -> tuple[int, int]:
@@ -45,13 +46,12 @@ def device_memory(worker: Any, weights: Weights | None) -> tuple[int, int]:
 
     Results that came since it last weighed them count as if they were all on the GPU.
     """
-    reported = worker.extra.get("gpu")
-    limit = reported.get("memory-total") if isinstance(reported, dict) else 0
     last = (weights and weights.weighed.get(worker.address)) or Weighing()
     size = last.on_device * min(len(worker.has_what), last.keys) // max(1, last.keys)
     if size or declares_device(worker):
         size += max(0, worker.nbytes - last.counted)
-    return int(limit or 0), size
+    # Old releases of Dask leave the size out of their heartbeats.
+    return int(worker.metrics.get("gpu-memory-total") or last.device_limit), size
 
 
 class Weights:
@@ -109,7 +109,7 @@ class Weights:
         return any(str(task.type).partition(".")[0] in DEVICE_PACKAGES for task in islice(worker.has_what, 4))
 
     async def ask(self, worker: Any) -> None:
-        state, found = (len(worker.has_what), worker.nbytes, unmanaged(worker)), (0, 0)
+        state, found = (len(worker.has_what), worker.nbytes, unmanaged(worker)), (0, 0, 0)
         try:
             call = RemotePorter(self.scheduler.rpc(worker.address)).call("survey")
             found = await asyncio.wait_for(call, WEIGHING_PATIENCE)
