@@ -312,7 +312,7 @@ def test_what_flux_manages_can_be_paused_and_is_otherwise_left_to_it(sandbox, na
     assert paused_by() == ["dask-hpa"]  # Flux removes the fields of managers that are named after kubectl.
     cli.ok("resume workers")
     assert paused_by() == []
-    assert "scheduler" in cli.refused("pause scheduler")
+    assert "gpu" in cli.refused("pause gpu")
 
 
 @pytest.fixture

@@ -106,8 +106,12 @@ def test_report_leaves_a_dropped_pod_and_reap_restores_capacity(sandbox, adapter
     holds(lambda: untouched() == {healthy, hung}, "neither Gateway nor the adapter replaces it", 2)
     assert total(replica, "kube_requests_total", method="DELETE") is None
 
-    # Reap, with the other reaper off.
+    # Reap, with the other reaper off. This new adapter reaps only a pod that it has seen joined.
     replica = serve(gateway="reap", reaperGrace=GRACE)
+    sandbox.delete("pod", hung, namespace)
+    wait_for(lambda: (d := decision()) and d.counts.joined == 2, "a worker to join", timeout=120)
+    (hung,) = worker_names(client) - {healthy}
+    hang_and_drop(sandbox, namespace, client, hung)
     wait_for(lambda: len(worker_names(client)) == 2, "Gateway's replacement to join", timeout=120)
     (new,) = worker_names(client) - {healthy}
     assert worker_pods().keys() == {healthy, new}
@@ -117,6 +121,9 @@ def test_report_leaves_a_dropped_pod_and_reap_restores_capacity(sandbox, adapter
     assert total(replica, "reaped_pods_total", group=group) == 1
     assert ("gateway.dask.org/v1alpha1", "DaskCluster", "Reaped") in events()
     assert [meta.get("annotations") for meta in worker_pods().values()] == [None, None]
+
+    cli(sandbox, "pause", group, "-n", namespace)
+    assert sandbox.get(CLUSTERS, name, namespace)["metadata"]["annotations"][names.PAUSED] == "true"
 
     # Gateway keeps a stopped cluster's object, which is no group.
     client.close()

@@ -19,7 +19,7 @@ from dask_hpa.workload import dashboard_address
 from dask_hpa.workload.containers import has_drain, pre_stop, running, worker_container
 from dask_hpa.workload.fields import Json, dig, items
 
-_FRESH = 10.0
+_FRESH = 20.0  # A quiet scheduler is read every 15 s, and at once when it changes.
 _AT_REST = {
     Activity.PENDING,
     Activity.STARTING,
