@@ -8,7 +8,7 @@ from tests.benchmarks.simulation.cluster import Cluster
 from tests.benchmarks.simulation.nodes import EMPTY_FOR, Nodes
 from tests.benchmarks.simulation.scalers import SCALERS, simulate
 from tests.benchmarks.simulation.traces import BadTrace, recorded
-from tests.benchmarks.work import Group, Job, Task, Workload, flat, staged
+from tests.benchmarks.work import Group, Job, Task, Workload, flat, loop, staged
 
 
 def test_a_log_gives_each_user_a_workload_with_a_task_for_four_processors(tmp_path):
@@ -77,3 +77,12 @@ def test_a_node_is_billed_until_it_has_been_empty_for_a_while():
     assert (nodes.place(20), len(set(placed))) == (placed[-1], 2)
     nodes.free(placed[-1], 20)
     assert nodes.billed == 2 * 10 + 10 + EMPTY_FOR
+
+
+@pytest.mark.parametrize("earlier_jobs", [0, 6])
+def test_a_loop_has_pods_although_no_single_pass_is_worth_one(earlier_jobs):
+    """A pass takes 48 s on the one pod that is always there, and a new pod takes as long to join."""
+    lone = [Job(flat([20] * 8, "other"), 3000 * number) for number in range(earlier_jobs)]
+    passes = loop(flat([1] * 24, "read"), flat([2] * 24, "step"), 12, 20, 3000 * earlier_jobs)
+    outcome = simulate(SCALERS["default"](), Workload([Group("a", 1, 8, 45)], lone + passes), 60)
+    assert outcome.ended - 3000 * earlier_jobs - 12 * 20 < 0.45 * 12 * 48

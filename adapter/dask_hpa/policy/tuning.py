@@ -34,7 +34,7 @@ SHORTAGE_RENEWED = 60.0  # It is stored each time, so not with every reading.
 
 # Pod-seconds that a second's wait is worth, for each pod that the job could use. About four times apart.
 WAIT_WORTH = {"cost": 0.4, "balance": 1.4, "speed": 6.0}
-CHURN = 10.0  # What a start costs beyond its seconds, in image pulls and node changes.
+CHURN = 10.0  # What a pod costs beyond its start-up and the HPA's wait: it is set aside, drains and stops.
 UNKNOWN_TASK = 20.0  # A task of which nothing is known. Guessing too low costs a whole further start-up.
 LONGER_THAN_INPUTS = 4.0  # Times. An unknown stage after short tasks is usually short too,
 SHORTEST_GUESS = 2.0  # but is not taken for shorter than this.
@@ -47,8 +47,7 @@ KEEP_STARTUPS = 1.5  # Start-ups. A stage that is this near keeps its pods, allo
 RETURNS_KEPT = 20  # Pauses. Enough to judge by, and few enough to follow a change of habit.
 SLACK, SLACK_SECONDS = 1.25, 5.0  # Times, and more. The next pause may be longer than one that was seen.
 DOUBT = 0.5  # The weight, in pauses, of the chance that the work never comes back.
-LONGEST_WAIT = 3600.0  # However sure a forecast seems, a pod waits for a job no longer than this,
-LONGEST_IN_WORTHS = 2.0  # nor than so many times what it has saved a job on average.
+LONGEST_WAIT = 3600.0  # However sure a forecast seems, a pod waits for a job no longer than this.
 STARTS_AFTER = 3.0  # Starts that missing pods would have paid for, before they are started between jobs.
 CLOCKWORK_RETURNS, CLOCKWORK_SHARE = 3, 0.6  # So many jobs, and this share, at one interval are no chance.
 

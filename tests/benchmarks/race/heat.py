@@ -10,7 +10,8 @@ from distributed import Client, wait
 from dask_hpa.sandbox.journal import Journal
 from dask_hpa.sandbox.waiting import SandboxError, wait_for
 from tests.benchmarks.race import contenders
-from tests.benchmarks.race.scenarios import JOB_LIMIT, SCENARIOS, TAIL
+from tests.benchmarks.race.programs import Program
+from tests.benchmarks.race.scenarios import COLLECTIONS, JOB_LIMIT, SCENARIOS, TAIL
 
 LONG_TASK = 60
 
@@ -35,7 +36,7 @@ def run_heat(sandbox, lanes, name, contender, seed):
                 sandbox.apply(contenders.operator_autoscaler(scenario.groups[0]), namespace)
             time.sleep(5 + random.Random(f"{name} {seed}").uniform(0, 15))  # Any phase of the timers.
             start = time.time()
-            failure = _work(client, journal, scenario.jobs, start + JOB_LIMIT)
+            failure = _work(client, journal, name, start + JOB_LIMIT)
             end = time.time()
 
     with contextlib.suppress(SandboxError):
@@ -54,10 +55,13 @@ def run_heat(sandbox, lanes, name, contender, seed):
     return result
 
 
-def _work(client, journal, jobs, deadline):
+def _work(client, journal, name, deadline):
     """Why the work failed, or None."""
     try:
-        for number, job in enumerate(jobs):
+        if name in COLLECTIONS:
+            getattr(Program(client, journal, deadline), name)()
+            return None
+        for number, job in enumerate(SCENARIOS[name].jobs):
             futures = []
             for index, task in enumerate(job.tasks):
                 key = f"{task.name}-{number}-{index}-{task.seconds}"

@@ -1,15 +1,18 @@
 """The jobs of the race, as data, so that the simulator can run them too."""
 
-from tests.benchmarks.work import Group, Job, Workload, flat, staged
+import random
+from typing import NamedTuple
+
+from tests.benchmarks.work import Group, Job, Workload, flat, loop, staged
 
 JOB_LIMIT = 360
 TAIL = 420  # Pods above a group's minimum are billed until this long after the job.
-PROCESS_START = 3  # Seconds from a pod's start to its worker's joining.
+PROCESS_START = 3  # The least seconds from a pod's start to its worker's joining.
 
 FIXED = Group("highmem", 2, 2)
 SLOT, GPU = {"SLOT": 1}, {"GPU": 1}
 
-SCENARIOS = {
+SLEEPING = {
     "slow-start": Workload([Group("default", 1, 8, 30)], [Job(flat([0.01] * 200 + [3] * 60))]),
     "dip": Workload([Group("default", 1, 8, 90)], [Job(flat([0.5] * 40 + [120]))]),
     "long-tasks": Workload([Group("default", 0, 8)], [Job(flat([40] * 8))]),
@@ -33,3 +36,38 @@ SCENARIOS = {
         [Job(staged(flat([10] * 20, "clean"), flat([12] * 4, "train", "GPU")))],
     ),
 }
+
+
+class Collection(NamedTuple):
+    parts: int
+    read: float  # Seconds for each part, as is `step` in each pass.
+    step: float = 0
+    passes: int = 0
+    pause: float = 0
+
+    @property
+    def jobs(self):
+        read = flat([self.read] * self.parts, "read")
+        return (
+            loop(read, flat([self.step] * self.parts, "step"), self.passes, self.pause)
+            if self.passes
+            else [Job(read)]
+        )
+
+
+FRAME, ARRAY = Collection(72, 4), Collection(64, 3.5)
+NOTEBOOK, LOOP = Collection(24, 5, 3, 3, 35), Collection(20, 3, 2, 7, 15)
+TRIALS = [round(random.Random(f"trial {number}").lognormvariate(2, 0.5), 1) for number in range(60)]
+SEARCH_AT_ONCE = 8
+
+# Each is run by the method of its name in `programs.py`.
+COLLECTIONS = {
+    "dataframe": Workload([Group("default", 0, 8, 20)], FRAME.jobs),
+    "array": Workload([Group("default", 1, 8, 25)], ARRAY.jobs),
+    "notebook": Workload([Group("default", 0, 8, 20, starts=24)], NOTEBOOK.jobs),
+    "training": Workload([Group("default", 1, 8, 25, starts=21)], LOOP.jobs),
+    "search": Workload(
+        [Group("default", 0, 8, 15, starts=10)], [Job(flat(TRIALS), in_flight=SEARCH_AT_ONCE)]
+    ),
+}
+SCENARIOS = SLEEPING | COLLECTIONS

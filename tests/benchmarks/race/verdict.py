@@ -4,9 +4,11 @@ import statistics
 
 from tests.benchmarks.race.best_case import best_job_seconds
 from tests.benchmarks.race.contenders import PEERS
-from tests.benchmarks.race.scenarios import SCENARIOS
+from tests.benchmarks.race.scenarios import COLLECTIONS, SCENARIOS, SLEEPING
 
-MOST_JOB_TIME, MOST_POD_SECONDS, LONGEST_WAKE = 0.95, 0.75, 3.0
+# The most job time and pod-seconds, against the operator's.
+TARGETS = (("sleeping tasks", SLEEPING, 0.95, 0.70), ("real collections", COLLECTIONS, 0.85, 0.75))
+SLOWEST_PROGRAM, LONGEST_WAKE = 1.05, 3.0
 OPERATOR, DASK_HPA = "operator", "default"  # The contenders that are judged.
 
 
@@ -19,14 +21,16 @@ def judge(results, hpa_period):
     ended = {name: ["job_failed" not in r["faults"] for r in each] for name, each in runs[OPERATOR].items()}
     always, ever = ([name for name in ended if often(ended[name])] for often in (all, any))
 
-    misses = []
-    if always:
-        _print_ratios(runs, always, "always finishes", hpa_period)
-        job, pods = (_ratio(runs, DASK_HPA, always, m) for m in ("job_s", "pod_s"))
-        misses += [f"job time is {job:.2f} of the operator's"] * (job > MOST_JOB_TIME)
-        misses += [f"pod-seconds are {pods:.2f} of the operator's"] * (pods > MOST_POD_SECONDS)
-    else:
-        misses.append("the operator finished nothing to compare with")
+    misses = [] if always else ["the operator finished nothing to compare with"]
+    for kind, scenarios, most_time, most_pods in TARGETS:
+        if judged := [name for name in always if name in scenarios]:
+            _print_ratios(runs, judged, f"always finishes, of the {kind}", hpa_period)
+            job, pods = (_ratio(runs, DASK_HPA, judged, m) for m in ("job_s", "pod_s"))
+            misses += [f"{kind}: job time is {job:.2f} of the operator's"] * (job > most_time)
+            misses += [f"{kind}: pod-seconds are {pods:.2f} of the operator's"] * (pods > most_pods)
+    for name in always:
+        if name in COLLECTIONS and (job := _ratio(runs, DASK_HPA, [name], "job_s")) > SLOWEST_PROGRAM:
+            misses.append(f"{name}: job time is {job:.2f} of the operator's")
     if ever != always:
         _print_ratios(runs, ever, "finished at least once (not judged)", hpa_period)
 

@@ -1,8 +1,9 @@
 """What must hold for any cluster."""
 
 import copy
+import math
 
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
@@ -11,7 +12,7 @@ from dask_hpa.model.reading import TaskKind, Worker
 from dask_hpa.policy import Rules, Snapshot, plan
 from tests.unit.world import GIB, START, World, decide, group, patched, pending, pod, reading, worker
 
-seeded = settings(derandomize=True, max_examples=200, deadline=None)
+seeded = settings(derandomize=True, phases=[Phase.generate], max_examples=200, deadline=None)
 OFFERS = [{}, {}, {"GPU": 1.0}, {"GPU": 2.0, "MEM": 8.0}, {"MEM": 16.0}]
 NEEDS = [{}, {}, {"GPU": 1.0}, {"GPU": 0.5}, {"MEM": 3.0}, {"GPU": 1.0, "MEM": 4.0}, {"TPU": 1.0}]
 STATES = [{}, {}, {"keys": 1, "bytes": GIB}, {"actors": 1}, {"shuffle": True}, {"seceded": 1}]
@@ -62,18 +63,24 @@ def clusters(draw, blocked=True):
 @seeded
 @given(clusters(), kind, st.integers(0, 30))
 def test_more_work_never_lowers_a_number(cluster, new, extra):
+    """With a preference it may start fewer pods: 9 tasks take two rounds on 5 pods, as they do on 8."""
     groups, kinds, present = cluster
     more = [replace(kinds[0], unstarted=kinds[0].unstarted + extra), *kinds[1:], new]
     for before, after in zip(decide(groups, kinds, present), decide(groups, more, present), strict=True):
-        assert after.wanted >= before.wanted
-        assert after.served >= before.served
+        most = before.counts.requested if any(each.settings.prefer for each in groups) else math.inf
+        assert after.wanted >= min(before.wanted, most)
+        assert after.served >= min(before.served, most)
 
 
 @seeded
 @given(clusters(), st.sampled_from(OFFERS), st.integers(1, 4))
 def test_capacity_elsewhere_lowers_a_number_by_at_most_that_capacity(cluster, offer, threads):
-    """The tasks outlast any start-up, so that one more slot can take only one of them off the new pods."""
+    """The tasks outlast any start-up, so that one more slot can take only one of them off the new pods.
+
+    With a preference, which buys pods for whole rounds of tasks, one slot can save a round and many pods.
+    """
     groups, kinds, present = cluster
+    groups = [replace(each, settings=replace(each.settings, prefer=None)) for each in groups]
     kinds = [replace(each, seconds=900.0) for each in kinds]
     outsider = Worker("outsider", "10.9.9.9", threads, resources=offer)
     before, after = (decide(groups, kinds, crew) for crew in (present, [*present, outsider]))

@@ -37,12 +37,16 @@ class Block:
     running: Counter[float] = field(default_factory=Counter)  # Their number, by the seconds they have left.
     short: int = 0  # Those of them after which the next task may well run elsewhere.
     parents: tuple[int, ...] = ()
-    share: float = 1.0  # How much of its parents must have run before its first task can.
     depth: int = 0  # 0 is runnable.
 
     @property
     def size(self) -> float:
         return self.tasks + self.running.total()
+
+    @property
+    def rank(self) -> tuple[float, ...]:
+        """Neither a forecast nor a sum of floats may depend on the order of the probe's reply."""
+        return self.depth, -self.seconds, self.tasks, self.short, *sorted(self.running)
 
     def slots(self, target: float) -> float:
         """That clear it in `target` seconds; never more than one for a task."""
@@ -94,8 +98,7 @@ def count_demand(
         block.seconds = _length(kind, aged, _guess(block.shape, views))
         for age, tasks in aged.items():
             block.running[max(block.seconds - age, age / 2)] += tasks
-    # Sums of floats must not depend on the reply's order.
-    for block in sorted(blocks, key=lambda block: (block.seconds, block.tasks, block.short)):
+    for block in sorted(blocks, key=lambda block: block.rank):
         demands[block.shape].blocks.append(block)
     demands = {shape: demand for shape, demand in demands.items() if demand.running or demand.unstarted}
 
@@ -120,15 +123,11 @@ def _guess(shape: Shape, views: Sequence[GroupView]) -> float:
 
 
 def _length(kind: TaskKind, ages: Counter[float], guess: float) -> float:
-    """A task that is overdue is taken to be half done. One straggler says nothing of its kind."""
+    """If all that run are overdue, they are taken to be half done. One straggler says nothing of its kind."""
     if kind.seconds is None:
         return max(guess, 2 * max(ages, default=0))
-    seconds = max(kind.seconds, kind.mean or 0, EPSILON)
-    younger, half = 0, ages.total() / 2
-    for age in sorted(ages):
-        if (younger := younger + ages[age]) > half:
-            return 2 * age if age > seconds else seconds
-    return seconds
+    seconds, youngest = max(kind.seconds, kind.mean or 0, EPSILON), min(ages, default=0)
+    return 2 * youngest if youngest > seconds else seconds
 
 
 def _waiting(stage: Stage, blocks: Sequence[Block], kinds: int, views: Sequence[GroupView]) -> Block:
@@ -142,6 +141,5 @@ def _waiting(stage: Stage, blocks: Sequence[Block], kinds: int, views: Sequence[
     if stage.chained:  # As many chains as there are runnable tasks, each taken as one long task.
         chains = max(1.0, min(tasks, sum(block.size for block in blocks[:kinds])))
         tasks, seconds = chains, seconds * tasks / chains
-    share = min(1.0, stage.inputs / max(1.0, sum(parent.size for parent in parents)))
     depth = 1 + max((parent.depth for parent in parents), default=0)
-    return Block(shape, tasks, max(seconds, EPSILON), parents=indexes, share=share, depth=depth)
+    return Block(shape, tasks, max(seconds, EPSILON), parents=indexes, depth=depth)

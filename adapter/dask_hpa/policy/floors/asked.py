@@ -36,6 +36,7 @@ def waiting(view: GroupView, allocation: Allocation) -> Claims:
 def warm_up(view: GroupView, allocation: Allocation) -> Claims:
     """By `dask-hpa warm`, until the time in its annotation."""
     if (warm := view.group.settings.warm) and allocation.now < warm.until and allocation.has_scheduler:
+        view.look_again_at(warm.until)
         left = text.duration(warm.until - allocation.now)
         sentence = f"`dask-hpa warm` has asked for {text.count(warm.pods, 'pod')}, for {left} more"
         yield Floor("warm_up", to_ask_for(view, warm.pods), "warmed up", sentence, Cause.WARMED)

@@ -5,15 +5,10 @@ from dask_hpa.model.reading import Worker
 from dask_hpa.model.status import Floor
 from dask_hpa.policy import tuning
 from dask_hpa.policy.forecast.allocation import Allocation, Claims
-from dask_hpa.policy.forecast.data import holders, pods_for
-from dask_hpa.policy.inputs import State
+from dask_hpa.policy.forecast.data import Stranded, holders, pods_for
 from dask_hpa.policy.observe.timers import timer
 from dask_hpa.policy.observe.views import GroupView, PodView
 from dask_hpa.reasons import Cause
-
-
-class Stranded(State, frozen=True):
-    pods: int = 0  # Fixed when the results got stuck, so that one pod is added and no more.
 
 
 def data(view: GroupView, allocation: Allocation) -> Claims:
@@ -34,17 +29,20 @@ def recipient(view: GroupView, allocation: Allocation) -> Claims:
     The other workers may be full, or of another image. And a worker whose pod failed its liveness probe
     leaves with no deletion, so Kubernetes starts nothing in its place.
     """
-    pods = (*view.active, *view.draining) if view.draining or view.stalled else ()
+    past, pods = (
+        view.recall(Stranded),
+        (*view.active, *view.draining) if view.draining or view.stalled else (),
+    )
     if not (keys := sum(w.sole_keys for each in pods for w in each.workers if _is_leaving(w))):
+        view.remember(Stranded(0, past.immovable and bool(holders(view))))
         return
-    wanted, unmoved = view.recall(Stranded).pods, timer(view, ("unplaced", keys), allocation.now)
+    stuck = timer(view, ("unplaced", keys), allocation.now) >= tuning.STRANDED_AFTER
     # A stock scheduler does not show copies, so there a long copy looks like none.
-    shows_progress = allocation.reading.source == "probe" or not view.counts.joined
-    if not wanted and shows_progress and unmoved >= tuning.STRANDED_AFTER:
-        wanted = view.counts.joined + 1
-    view.remember(Stranded(wanted))
+    if stuck and not past.pods and (allocation.reading.source == "probe" or not view.counts.joined):
+        refused = any(other.counts.joined for other in allocation.groups if other is not view)
+        view.remember(past := Stranded(view.counts.joined + 1, past.immovable or refused))
     retiring = sum(any(map(_is_leaving, each.workers)) for each in view.active)
-    if wanted := max(wanted, retiring and retiring + 1):
+    if wanted := max(past.pods, retiring and retiring + 1):
         sentence = "a leaving worker has results that no other worker has taken"
         yield Floor("recipient", wanted, "to take a leaving worker's results", sentence, Cause.STRANDED)
 
@@ -64,7 +62,9 @@ def expiry(view: GroupView, allocation: Allocation) -> Claims:
     startup = view.startup or tuning.UNMEASURED_PATIENCE
     lead = lifetime.stagger + 2 * startup + 4 * allocation.rules.hpa_period
     ages_known = all(worker.age is not None for each in joined for worker in each.workers)
-    if soonest is not None and (soonest <= lead or not ages_known):
+    if soonest is not None and soonest > lead and ages_known:
+        view.look_again_at(allocation.now + soonest - lead)
+    elif soonest is not None:
         pods = allocation.data[view].pods + sum(abs(at - soonest) < tuning.EXPIRE_TOGETHER for at, _ in left)
         ends = text.duration(lifetime.seconds)
         sentence = f"workers end after {ends}, and their results need a pod that stays"

@@ -34,6 +34,7 @@ def floor(view: GroupView, allocation: Allocation) -> Claims:
             span = span_of(each, now)
         # It stays due although the pods that it starts shorten the measured start-up.
         spans[each] = replace(span, due=True) if now >= span.start - lead else span
+        view.look_again_at(span.end if spans[each].due else span.start - lead)
     view.remember(Spans(spans))
     period = max((each for each in periods if spans[each].due), key=lambda each: each.pods, default=None)
     if period is None:

@@ -1,6 +1,7 @@
 """Pods kept between jobs, or started before one, as far as the group's own history says that it pays."""
 
 import math
+from itertools import takewhile
 from statistics import median
 
 from dask_hpa import text
@@ -21,18 +22,46 @@ def floor(view: GroupView, allocation: Allocation) -> Claims:
     seconds, width = (sum(choice.opening[part] for choice in work.choices) for part in (0, 1))
     arrivals = follow_arrivals(view.recall(Arrivals), level, (seconds, width), prices, now)
     view.remember(arrivals)
-    # With no pause to judge by, only results that a client holds after its job say that more is to come.
-    holding = 0 if level else sum(any(worker.keys for worker in each.workers) for each in view.active)
-    claims = [
-        claim
-        for band in arrivals.bands
-        if (claim := _claim(band, view.group.replicas if band.returns else holding, work.now, prices, now))
-    ]
-    if claims and not view.yields_to:
-        yield max(claims, key=lambda claim: claim.pods)
+    # Results that a client holds between its jobs are likely to be worked on again.
+    holders = 0 if work.shares else sum(any(worker.keys for worker in each.workers) for each in view.active)
+    claims = []
+    for band in arrivals.bands:
+        claims.append(_by_history(band, view.group.replicas, work.now, prices, now))
+        if holders and band.fell is not None and now < (until := band.fell + prices.start_cost):
+            view.look_again_at(until)
+            claims.append(_for_a_loop(band, holders, until - now, prices))
+        for time in (band.until, *_ready(band, prices)):
+            view.look_again_at(time if time > now else math.inf)
+    if any(claims) and not view.yields_to:
+        yield max(filter(None, claims), key=lambda claim: claim.pods)
 
 
-def _claim(band: Band, present: int, usable_now: int, prices: Prices, now: float) -> Floor | None:
+def _for_a_loop(band: Band, holders: int, left: float, prices: Prices) -> Floor | None:
+    """Waiting for as long as a start costs is never worse than twice the best. Only the latest pauses count.
+
+    No single pass of a loop may be worth a pod, so one is started once the passes together would have been.
+    """
+    loop = list(takewhile(lambda each: each.gap <= prices.start_cost, reversed(band.returns)))
+    if band.returns and not loop:
+        return None
+    pays = sum(each.worth - each.gap for each in loop) >= prices.start_cost
+    pods = band.pods if pays else min(band.pods, holders)
+    sentence = (
+        f"it keeps {text.count(pods, 'pod')} warm for {text.duration(left)} more, since a client still holds "
+        "results and may work on them again"
+    )
+    return Floor("warm", pods, "kept warm", sentence, Cause.WARM)
+
+
+def _ready(band: Band, prices: Prices) -> tuple[float, float]:
+    """When its pods are wanted for a job that is expected."""
+    first, last = band.expected or (-math.inf, -math.inf)
+    return first - prices.delay - prices.period / 2, min(last, first + LONGEST_WAIT)
+
+
+def _by_history(band: Band, replicas: int, usable_now: int, prices: Prices, now: float) -> Floor | None:
+    if not band.returns:
+        return None
     if band.fell is None:
         if not (pods := band.starts and min(band.pods, usable_now)):
             return None
@@ -40,26 +69,21 @@ def _claim(band: Band, present: int, usable_now: int, prices: Prices, now: float
             f"jobs have followed each other closely, and {text.count(pods, 'pod')} should pay over several"
         )
         return Floor("warm", pods, "for a run of jobs", sentence, Cause.WARM)
-    first, last = band.expected or (0, 0)
-    if first - prices.delay - prices.period / 2 <= now <= min(last, first + LONGEST_WAIT) and band.returns:
+    first, last = _ready(band, prices)
+    if first <= now < last:
         every = text.duration(median(each.period for each in band.returns))
         sentence = (
             f"a job has come about every {every}, so it has {text.count(band.pods, 'pod')} ready in case "
             f"another does, for at most {text.duration(last - now)} more"
         )
         return Floor("warm", band.pods, "for a job that is expected", sentence, Cause.EXPECTED)
-    pods, wait = band.pods if band.starts else min(band.pods, present), band.until - band.fell
+    pods, wait = band.pods if band.starts else min(band.pods, replicas), band.until - band.fell
     if not pods or not 0 < band.until - now <= LONGEST_WAIT:
         return None
-    why = "a client still holds results, so more work may follow"
-    if band.returns:
-        within, pauses = (
-            sum(each.gap <= wait for each in band.returns),
-            text.count(len(band.returns), "pause"),
-        )
-        why = f"work came back within {text.duration(wait)} after {within} of its last {pauses}"
+    within, pauses = sum(each.gap <= wait for each in band.returns), text.count(len(band.returns), "pause")
     sentence = (
-        f"it keeps {text.count(pods, 'pod')} warm for {text.duration(band.until - now)} more: {why}, "
-        f"and a new pod takes about {text.duration(prices.startup)}"
+        f"it keeps {text.count(pods, 'pod')} warm for {text.duration(band.until - now)} more: work came back "
+        f"within {text.duration(wait)} after {within} of its last {pauses}, and a new pod takes about "
+        f"{text.duration(prices.startup)}"
     )
     return Floor("warm", pods, "kept warm", sentence, Cause.WARM)

@@ -6,7 +6,7 @@ small job comes more often than one that needs every pod, so each band has its o
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations_with_replacement
-from statistics import mean, median
+from statistics import median
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -15,7 +15,6 @@ from dask_hpa.model.bounds import Count, Seconds
 from dask_hpa.policy import tuning
 from dask_hpa.policy.forecast.prices import Prices
 from dask_hpa.policy.inputs import LearntState
-from dask_hpa.policy.tuning import RETURNS_KEPT
 
 
 class Return(Struct, frozen=True, gc=False, array_like=True):
@@ -82,7 +81,7 @@ def _needed(band: Band | None, pods: int, now: float) -> Band:
     if band.fell is None:
         return band
     returns = (*band.returns, Return(round(now - band.fell), round(now - band.rose), 0))
-    return Band(pods, now, None, returns[-RETURNS_KEPT:], starts=band.starts and now <= band.until)
+    return Band(pods, now, None, returns[-tuning.RETURNS_KEPT :], starts=band.starts and now <= band.until)
 
 
 def _worth_at_least(band: Band, worth: int) -> Band:
@@ -91,26 +90,18 @@ def _worth_at_least(band: Band, worth: int) -> Band:
 
 
 def _released(band: Band, prices: Prices, now: float) -> Band:
-    gain, wait = _best_wait(band.returns) if band.returns else (0.0, prices.restart_cost)
+    gain, wait = _best_wait(band.returns)
     window = _clockwork(band.returns, prices)
     expected = (band.rose + window[0], band.rose + window[1]) if window else None
-    starts = gain >= tuning.STARTS_AFTER * prices.restart_cost
+    starts = gain >= tuning.STARTS_AFTER * prices.start_cost
     return replace(band, fell=now, until=now + wait, starts=starts, expected=expected)
 
 
-def _longest(returns: Sequence[Return]) -> float:
-    """The idle time that a forecast may buy, however sure it seems."""
-    return min(tuning.LONGEST_WAIT, tuning.LONGEST_IN_WORTHS * mean(each.worth for each in returns))
-
-
 def _best_wait(returns: Sequence[Return]) -> tuple[float, float]:
-    """The wait that would have gained most over the returns that are remembered, and that gain."""
+    """The most that one wait would have gained over the returns that are remembered, and that wait."""
     best = (0.0, 0.0)
-    longest = _longest(returns)
     for wait in {
-        min(longest, each.gap * tuning.SLACK + tuning.SLACK_SECONDS)
-        for each in returns
-        if each.gap <= longest
+        min(tuning.LONGEST_WAIT, each.gap * tuning.SLACK + tuning.SLACK_SECONDS) for each in returns
     }:
         gain = sum(each.worth - each.gap if each.gap <= wait else -wait for each in returns)
         best = max(best, (gain - tuning.DOUBT * wait, wait))
@@ -121,21 +112,17 @@ def _clockwork(returns: Sequence[Return], prices: Prices) -> tuple[float, float]
     """The span, after a job's start, in which most next jobs began, if having pods ready then pays."""
     if len(returns) < tuning.CLOCKWORK_RETURNS or median(each.gap for each in returns) < prices.delay:
         return None
-    periods, longest = sorted(each.period for each in returns), _longest(returns)
+    periods = sorted(each.period for each in returns)
     least = max(tuning.CLOCKWORK_RETURNS, tuning.CLOCKWORK_SHARE * len(periods))
     best, chosen = 0.0, None
     for first, last in combinations_with_replacement(range(len(periods)), 2):
         margin = (periods[last] - periods[first]) * (tuning.SLACK - 1) + tuning.SLACK_SECONDS
         low, high = periods[first], periods[last] + margin
-        if last - first + 1 < least or high - low > longest:
+        if last - first + 1 < least or high - low > tuning.LONGEST_WAIT:
             continue
-        wasted = high - low + prices.restart_cost
-        gain = -tuning.DOUBT * wasted
-        for each in returns:
-            if each.period >= low:
-                gain += (
-                    each.worth - prices.restart_cost - (each.period - low) if each.period <= high else -wasted
-                )
+        wasted = high - low + prices.start_cost
+        gains = (r.worth - prices.start_cost - (r.period - low) for r in returns if low <= r.period <= high)
+        gain = sum(gains) - wasted * (sum(period > high for period in periods) + tuning.DOUBT)
         if gain > best:
             best, chosen = gain, (float(low), high)
     return chosen

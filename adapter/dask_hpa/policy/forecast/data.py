@@ -7,9 +7,17 @@ from dataclasses import dataclass
 from dask_hpa.model.reading import Worker
 from dask_hpa.model.status import Tier
 from dask_hpa.policy.forecast.placement import Work
+from dask_hpa.policy.inputs import LastingState
 from dask_hpa.policy.observe.timers import timer
 from dask_hpa.policy.observe.views import GroupView
 from dask_hpa.policy.tuning import FILL, LEAST_FILL, PROCESS_FILL, UNKNOWN_MEMORY
+
+
+class Stranded(LastingState, frozen=True):
+    """A leaving worker has found no place for its results."""
+
+    pods: int = 0  # Fixed when they got stuck, so that one pod is added and no more.
+    immovable: bool = False  # No other group's worker took them, so none is counted on while any are left.
 
 
 @dataclass(slots=True)
@@ -22,13 +30,13 @@ class Data:
 def charge_data(
     views: Sequence[GroupView], work: Mapping[GroupView, Work], device_data: bool, now: float
 ) -> dict[GroupView, Data]:
-    """A dearer group hands its results to cheaper ones, where a probe makes sure that they can move."""
+    """Dearer groups hand their results to cheaper ones that have room."""
     ranked = sorted(views, key=lambda view: (view.scalable, view.preference, view.group.name))
     data = {view: Data() for view in ranked}
     for index, owner in enumerate(ranked):
         workers, takers = holders(owner), []
-        on_device = device_data and owner.shape.accelerated
-        if workers and index and owner.asks and owner.scalable and not on_device:
+        stays = owner.recall(Stranded).immovable or (device_data and owner.shape.accelerated)
+        if workers and index and owner.scalable and not stays:
             abandoned = _is_abandoned(owner, work[owner], now)
             takers = [other for other in ranked[:index] if _can_take(other, owner, abandoned)]
             workers.sort(key=lambda worker: worker.bytes)

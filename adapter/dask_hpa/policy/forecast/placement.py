@@ -42,9 +42,10 @@ def place(
         return work, []
     # An unmapped worker that may be in one of our own pods is no extra capacity.
     pools = pools_of(views, [] if unmapped and any(view.may_hide_a_worker for view in views) else unmapped)
-    routes = sorted((route_of(demand, pools) for demand in demands), key=lambda route: len(route.slots))
+    routes = [route_of(demand, pools) for demand in demands]
     homeless = [route.demand for route in routes if not route.slots and route.demand.blocks]
     routes = [route for route in routes if route.slots]
+    routes.sort(key=lambda route: sum(pool.view is not None for pool in route.slots))  # The choosiest first.
     needed = [route.needed for route in routes]
     charged, parts = fill(routes, needed, pools)
     capacities = {

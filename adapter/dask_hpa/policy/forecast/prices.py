@@ -29,13 +29,8 @@ class Prices(NamedTuple):
 
     @property
     def start_cost(self) -> float:
-        """A pod is paid for while it starts, and from its last task to the HPA's next pass."""
-        return self.startup + self.period / 2
-
-    @property
-    def restart_cost(self) -> float:
-        """Of letting a pod go and starting another. A close call keeps the pod."""
-        return self.start_cost + CHURN
+        """A pod is paid for while it starts, until the HPA's pass after its work, and while it stops."""
+        return self.startup + self.period / 2 + CHURN
 
     def second_worth(self, widest: float) -> float:
         return self.wait_worth * max(1.0, min(widest, self.most))
@@ -46,5 +41,5 @@ class Prices(NamedTuple):
         warm, worth = min(warm, width), self.second_worth(width)
         alone = worth * work / warm if warm else math.inf
         left = max(0.0, work - warm * self.delay)
-        pods = min(width, max(warm, 1.0, math.sqrt(worth * left / self.restart_cost)))
-        return min(alone, worth * (self.delay + left / pods) + (pods - warm) * self.restart_cost)
+        pods = min(width, max(warm, 1.0, math.sqrt(worth * left / self.start_cost)))
+        return min(alone, worth * (self.delay + left / pods) + (pods - warm) * self.start_cost)

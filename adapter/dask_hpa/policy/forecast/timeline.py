@@ -12,32 +12,21 @@ Slots = list[tuple[float, float]]  # When some are free, in seconds from now, an
 
 
 class Span(NamedTuple):
-    ready: float  # Its first task is runnable.
-    first: float  # That task is done.
+    ready: float  # Its inputs are done.
     end: float
 
 
-NEVER = Span(math.inf, math.inf, math.inf)
-
-
-def forecast(blocks: Sequence[Block], order: Sequence[int], slots: Mapping[Shape, Slots]) -> list[Span]:
-    """Blocks take slots in `order`, in which each follows its parents."""
+def forecast(blocks: Sequence[Block], slots: Mapping[Shape, Slots]) -> list[Span]:
+    """Blocks take slots after their parents, and otherwise the longest tasks first."""
     free = {shape: sorted(each) for shape, each in slots.items()}
-    spans = [NEVER] * len(blocks)
-    for index in order:
-        block, ready, last_input = blocks[index], 0.0, 0.0
-        if block.depth:
-            inputs = [spans[parent] for parent in block.parents]
-            if (last_input := max((span.end for span in inputs), default=math.inf)) == math.inf:
-                continue
-            ready = max(span.first + (span.end - span.first) * block.share**2 for span in inputs)
+    spans = [Span(math.inf, math.inf)] * len(blocks)
+    for index, block in sorted(enumerate(blocks), key=lambda each: each[1].rank):
+        ready = max((spans[parent].end for parent in block.parents), default=math.inf if block.depth else 0.0)
         if not block.tasks:
-            if block.running:
-                spans[index] = Span(0.0, min(block.running), max(block.running))
-        elif heap := free.get(block.shape):
-            first = max(ready, heap[0][0]) + block.seconds
-            end = max(_run(heap, block.tasks, block.seconds, ready), last_input + block.seconds)
-            spans[index] = Span(ready, min([first, *block.running]), max([end, *block.running]))
+            spans[index] = Span(ready, max(block.running, default=math.inf))
+        elif ready < math.inf and (heap := free.get(block.shape)):
+            end = max(_run(heap, block.tasks, block.seconds, ready), ready + block.seconds, *block.running)
+            spans[index] = Span(ready, end)
     return spans
 
 

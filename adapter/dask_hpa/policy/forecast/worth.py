@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from typing import NamedTuple
 
 from dask_hpa.policy.demand.routes import Route
 from dask_hpa.policy.demand.tasks import EPSILON, Block, Shape
@@ -32,21 +32,18 @@ class Choice:
     opening: tuple[float, float] = (0.0, 0.0)  # The pod-seconds, and the width, of what can start early.
 
 
-class Job:
-    """All the work ahead. It is forecast only if a choice depends on that."""
+class Job(NamedTuple):
+    """All the work ahead, and the slots for each shape of it."""
 
-    def __init__(self, blocks: Sequence[Block], capacities: Mapping[Shape, Capacity]) -> None:
-        self.blocks, self.capacities = list(blocks), capacities
-        self.fullest = {shape: each.plus(each.spare) for shape, each in capacities.items()}
-
-    @cached_property
-    def order(self) -> list[int]:
-        earliest = forecast(self.blocks, range(len(self.blocks)), self.fullest)
-        return sorted(range(len(self.blocks)), key=lambda index: earliest[index].ready)
+    blocks: list[Block]
+    capacities: Mapping[Shape, Capacity]
 
     def spans(self, shape: Shape, more: float) -> list[Span]:
         """With `more` slots for this shape, and all that the others could have."""
-        return forecast(self.blocks, self.order, self.fullest | {shape: self.capacities[shape].plus(more)})
+        slots = {
+            key: each.plus(more if key == shape else each.spare) for key, each in self.capacities.items()
+        }
+        return forecast(self.blocks, slots)
 
 
 def choose(routes: Sequence[Route], job: Job, rules: Rules, now: float) -> list[Choice]:

@@ -11,7 +11,6 @@ from dask_hpa.policy import tuning
 from dask_hpa.policy.inputs import LastingState, LearntState, Rules
 from dask_hpa.policy.observe.views import GroupView
 
-LATE_AFTER_STARTUPS = tuning.LATE_AFTER_STARTUPS
 Measured = tuple[Annotated[float, Meta(ge=1, le=tuning.LONGEST_STARTUP)], ...]  # Nothing else is believed.
 
 

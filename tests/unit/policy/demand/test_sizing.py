@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from dask_hpa.model.cluster import PodShape, Problem
-from dask_hpa.model.reading import Running, Shrinks, TaskKind, Worker
+from dask_hpa.model.reading import Running, TaskKind, Worker
 from dask_hpa.reasons import Cause
 from tests.unit.world import (
     GIB,
@@ -213,13 +213,13 @@ def test_a_draining_pods_running_task_is_no_demand_but_its_only_copy_wakes_the_g
 def test_data_on_gpu_pods_is_charged_to_a_cheaper_group_unless_it_lives_on_the_device():
     cpu, gpu = group("cpu", 1), group("gpu", 1, low=0, resources=GPU)
     present = [*workers(cpu), *workers(gpu, keys=1, bytes=100)]
-    assert wanted([cpu, gpu], [], present, shrinks=Shrinks()) == [1, 0]
-    assert wanted([cpu, gpu], [], present, shrinks=Shrinks(), device_data=True) == [0, 1]
+    assert wanted([cpu, gpu], [], present) == [1, 0]
+    assert wanted([cpu, gpu], [], present, device_data=True) == [0, 1]
 
 
 def test_an_empty_cheaper_group_is_woken_for_data_only_after_a_window_of_idleness():
     cpu, gpu, world = group("cpu", low=0), group("gpu", 1, low=0, resources=GPU), World()
-    seen = reading([], workers(gpu, keys=1, bytes=100), shrinks=Shrinks())
+    seen = reading([], workers(gpu, keys=1, bytes=100))
     assert [each.wanted for each in world.see([cpu, gpu], seen)] == [0, 1]
     assert [each.wanted for each in world.see([cpu, gpu], seen, after=60)] == [1, 0]
 

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from dask_hpa import names
 from dask_hpa.model.cluster import Crash, Lifetime
-from dask_hpa.model.reading import Running, Shrinks, TaskKind, Worker
+from dask_hpa.model.reading import Running, TaskKind, Worker
 from dask_hpa.model.status import Activity
 from dask_hpa.reasons import Cause
 from tests.unit.world import (
@@ -90,18 +90,17 @@ def test_without_the_probe_unexplained_memory_keeps_pods_for_a_while_and_adds_no
     assert [world.see(cpu, seen, after).wanted for after in (1, 899, 1, 1)] == [3, 3, 1, 1]
 
 
-def test_results_that_no_other_group_takes_get_a_pod_of_their_own_group():
+def test_results_that_no_other_group_takes_get_a_pod_of_their_own_group_for_good():
     cpu, world = group(pods=1), World()
     gpu = group("gpu", [pod("old", terminating=True)], low=0, resources=GPU)
-    seen = reading([], [*workers(cpu), worker(gpu, 0, **LEAVING)], shrinks=Shrinks())
+    seen = reading([], [*workers(cpu), worker(gpu, 0, **LEAVING)])
     assert [world.see([cpu, gpu], seen, after)[1].wanted for after in (1, 9, 1, 60)] == [0, 0, 1, 1]
 
-
-@pytest.mark.parametrize(("shrinks", "hold"), [(Shrinks(), "uncopyable"), (None, "")])
-def test_results_keep_their_own_group_if_they_cannot_move_or_no_probe_could_tell(shrinks, hold):
-    cpu, gpu = group(pods=1), group("gpu", 1, low=0, resources=GPU)
-    seen = [*workers(cpu), *workers(gpu, keys=3, bytes=100, hold=hold)]
-    assert decide([cpu, gpu], [], seen, shrinks=shrinks)[1].wanted == 1
+    gpu = group("gpu", 1, low=0, resources=GPU)
+    settled = reading([], [*workers(cpu), *workers(gpu, keys=3, sole_keys=3, bytes=100)])
+    assert world.see([cpu, gpu], settled, 900)[1].wanted == 1
+    world.see([cpu, gpu], reading([], [*workers(cpu), *workers(gpu)]))
+    assert world.see([cpu, gpu], settled)[1].wanted == 0
 
 
 @pytest.mark.parametrize(
@@ -213,7 +212,7 @@ def test_a_pod_with_one_paused_process_of_two_is_half_a_pod():
 def test_results_are_charged_to_a_cheaper_group_only_if_one_of_its_workers_has_room(gib, pods):
     cpu, gpu = group(pods=1, processes=2), group("gpu", 1, low=0, memory=64 * GIB, resources=GPU)
     seen = [*workers(cpu), *workers(gpu, keys=1, bytes=gib * GIB)]
-    assert [max(d.wanted, d.status.minimum) for d in decide([cpu, gpu], [], seen, shrinks=Shrinks())] == pods
+    assert [max(d.wanted, d.status.minimum) for d in decide([cpu, gpu], [], seen)] == pods
 
 
 def test_results_stay_when_the_cheaper_group_is_full_at_its_maximum():
@@ -222,7 +221,7 @@ def test_results_stay_when_the_cheaper_group_is_full_at_its_maximum():
     for high in (2, 3):
         cpu = group(pods=2, high=high)
         seen = [*workers(cpu, keys=1, bytes=2 * GIB), *workers(gpu, keys=1, bytes=2 * GIB)]
-        numbers.append([decision.wanted for decision in decide([cpu, gpu], [], seen, shrinks=Shrinks())])
+        numbers.append([decision.wanted for decision in decide([cpu, gpu], [], seen)])
     assert numbers == [[2, 1], [3, 0]]
 
 
@@ -249,12 +248,12 @@ def test_an_hpa_that_cannot_read_its_metric_is_a_fault_unless_its_group_is_aslee
 def test_results_are_charged_only_to_memory_that_the_cheaper_group_can_get(cheaper, pods):
     cpu, gpu = group("cpu", 1, **cheaper), group("gpu", 2, resources=GPU)
     seen = [*workers(cpu), *workers(gpu, keys=1, bytes=2 * GIB)]
-    assert [decision.for_data for decision in decide([cpu, gpu], [], seen, shrinks=Shrinks())] == pods
+    assert [decision.for_data for decision in decide([cpu, gpu], [], seen)] == pods
 
 
 def test_results_start_no_cheaper_pod_while_their_group_has_work():
     world, cpu, gpu = World(), group("cpu", low=0), group("gpu", 1, resources=GPU)
-    seen = reading([TaskKind(GPU, 5, 1.0)], workers(gpu, tasks=1, keys=1, bytes=1), shrinks=Shrinks())
+    seen = reading([TaskKind(GPU, 5, 1.0)], workers(gpu, tasks=1, keys=1, bytes=1))
     assert [world.see([cpu, gpu], seen, after=100)[0].wanted for _ in range(2)] == [0, 0]
 
 

@@ -28,25 +28,21 @@ def test_the_forecast_is_close_to_running_each_task_on_the_first_free_slot(first
     for _ in range(first + second):
         heapq.heapreplace(free, end := free[0] + 10)
         ends.append(end)
-    spans = forecast([Block((), first, 10.0), Block((), second, 10.0)], range(2), {(): SLOTS})
-    slack = 0 if max(first, second) <= 21 else 8  # Many tasks are poured, not placed.
+    spans = forecast(
+        [Block((), first, 10.0), Block((), second, 9.999)], {(): SLOTS}
+    )  # The longer goes first.
+    slack = 0.01 if max(first, second) <= 21 else 8  # Many tasks are poured, not placed.
     assert [span.end for span in spans] == pytest.approx([ends[first - 1], ends[-1]], abs=slack)
 
 
-def test_a_stage_starts_when_its_share_of_the_inputs_is_done_and_ends_after_the_last():
-    def stage(parent, **fields):
-        return Block((("GPU", 1),), 1, 5.0, parents=(parent,), depth=1, **fields)
+def test_a_stage_starts_when_its_inputs_are_done_and_never_if_they_fit_nowhere():
+    def stage(parent):
+        return Block((("GPU", 1),), 1, 5.0, parents=(parent,), depth=1)
 
-    homeless = Block((("TPU", 1),), 1, 5.0)
-    blocks = [
-        homeless,
-        stage(0),
-        Block((), 10, 10.0),
-        stage(2, share=0.5),
-        Block((), 0, 9.0, {3.0: 1, 8.0: 1}),
-    ]
-    spans = forecast(blocks, range(5), {(): [(0.0, 4)], (("GPU", 1),): [(0.0, 1)]})
-    assert spans[1:] == [Span(inf, inf, inf), Span(0, 10, 30), Span(15, 20, 35), Span(0, 3, 8)]
+    homeless, running = Block((("TPU", 1),), 1, 5.0), Block((), 0, 9.0, Counter({3.0: 1, 8.0: 1}))
+    blocks = [homeless, stage(0), Block((), 10, 10.0), stage(2), running]
+    spans = forecast(blocks, {(): [(0.0, 4)], (("GPU", 1),): [(0.0, 1)]})
+    assert spans[1:] == [Span(inf, inf), Span(0, 30), Span(30, 35), Span(0, 8)]
 
 
 def view_of(of, joined=None):
@@ -69,7 +65,7 @@ def blocks(kind, ages=(), stages=()):
         (TaskKind({}, 1, 0.2), [], 0.2),
         (TaskKind({}, 1, 2.0, 9.0), [], 9),
         (TaskKind({}, 1, 2.0), [1, 1, 90], 2),
-        (TaskKind({}, 1, 2.0), [1, 6, 90], 12),
+        (TaskKind({}, 1, 2.0), [6, 7, 90], 12),
     ],
 )
 def test_a_tasks_length_comes_from_its_average_its_peers_or_the_start_up(kind, ages, seconds):
@@ -80,17 +76,14 @@ def test_a_running_task_has_its_rest_to_go_or_half_its_age():
     assert blocks(TaskKind({}, 0, 30.0), [10, 10, 80])[0].running == {20: 2, 40: 1}
 
 
-def test_stages_get_their_parents_depth_share_and_a_guessed_length():
+def test_stages_get_their_parents_depth_and_a_guessed_length():
     stages = (
-        Stage(4, behind=(0,), inputs=2),
-        Stage(4, GPU, after=(0,), inputs=9),
+        Stage(4, behind=(0,)),
+        Stage(4, GPU, after=(0,)),
         Stage(40, {}, 0.5, after=(1,), chained=True),
     )
-    figures = [
-        (b.tasks, b.seconds, b.parents, b.share, b.depth)
-        for b in blocks(TaskKind({}, 6, 1.0), [0, 0], stages)
-    ]
-    assert figures[1:] == [(4, 4, (0,), 0.25, 1), (4, 100, (1,), 1, 2), (8, 2.5, (2,), 0.25, 3)]
+    figures = [(b.tasks, b.seconds, b.parents, b.depth) for b in blocks(TaskKind({}, 6, 1.0), [0, 0], stages)]
+    assert figures[1:] == [(4, 4, (0,), 1), (4, 100, (1,), 2), (8, 2.5, (2,), 3)]
 
 
 def test_capacity_is_the_slots_that_are_free_busy_starting_and_yet_to_be_made():

@@ -126,7 +126,7 @@ def test_the_pods_that_were_passed_up_are_explained_with_their_numbers():
     cpu = group(pods=1, high=4, startup=100, prefer="cost")
     decision = decide(cpu, [TaskKind({}, 11, 10.0)], workers(cpu, tasks=1))
     assert told(decision, Cause.NOT_WORTH) == (
-        "with 1 pod the work ends in about 2 min; 3 more would save 2.5 s and take 322 pod-seconds to start "
+        "with 1 pod the work ends in about 2 min; 3 more would save 2.5 s and take 352 pod-seconds to start "
         "and stop, which is too dear for a group that prefers cost"
     )
 
