@@ -67,7 +67,7 @@ async def test_a_long_task_ages_beside_short_ones_while_identity_fails(stock, mo
 async def test_the_duration_is_that_of_the_tasks_now_waiting(stock):
     await stock.worker("a")
     await wait(stock.client.map(brief, range(20), seconds=0, key="quick"))
-    await stock.read()
+    assert (await stock.read()).finished == 20
     unseen = stock.client.map(held, range(5), key="unseen")
     await stock.runnable(5)
     assert (await stock.read()).kinds[0].seconds is None

@@ -47,10 +47,6 @@ class Deployments(Platform):
             for watch in watches:
                 await watch.settled.wait()
 
-    @property
-    def pod_count(self) -> int:
-        return len(self._pods.keys)
-
     def schedulers(self) -> set[SchedulerKey]:
         return set(self._groups.keys.values())
 

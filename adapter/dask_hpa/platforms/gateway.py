@@ -107,10 +107,6 @@ class Gateway(Platform):
     def trouble(self, key: SchedulerKey) -> str:
         return super().trouble(key) if self._clusters[key] else ""
 
-    @property
-    def pod_count(self) -> int:
-        return len(self._workers.keys)
-
     def schedulers(self) -> set[SchedulerKey]:
         return set(self._clusters.keys.values())
 

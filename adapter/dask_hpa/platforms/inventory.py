@@ -32,10 +32,6 @@ class Inventory:
     def trouble(self, key: SchedulerKey) -> str:
         return next(filter(None, (platform.trouble(key) for platform in self._platforms)), "")
 
-    @property
-    def pod_count(self) -> int:
-        return sum(platform.pod_count for platform in self._platforms)
-
     def schedulers(self) -> set[SchedulerKey]:
         return {key for platform in self._platforms for key in platform.schedulers()}
 

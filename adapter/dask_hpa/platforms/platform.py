@@ -35,10 +35,6 @@ class Platform:
         """Add what this platform knows of any platform's group."""
         return group
 
-    @property
-    def pod_count(self) -> int:
-        return 0
-
     def has_pod(self, uid: str) -> bool:
         return False
 

@@ -69,6 +69,10 @@ class Dashboard:
             if response.status != 204:
                 raise ScrapeError("status", f"{route} answered {response.status}")
 
+    async def poll(self, route: str, query: dict[str, str]) -> None:
+        """Returns once there is any answer."""
+        (await self._request(self._scheme, route, query=query)).release()
+
     async def _get(self, route: str, limit: int) -> bytes | None:
         try:
             response = await self._request(self._scheme, route)
@@ -89,14 +93,19 @@ class Dashboard:
             return await _read(response, route, limit)
 
     async def _request(
-        self, scheme: str, route: str, body: bytes | None = None, headers: dict[str, str] | None = None
+        self,
+        scheme: str,
+        route: str,
+        body: bytes | None = None,
+        headers: dict[str, str] | None = None,
+        query: dict[str, str] | None = None,
     ) -> aiohttp.ClientResponse:
         host, port = self._target.host, self._target.port
         try:
             if (url := self._urls.get((scheme, route))) is None:
                 url = self._urls[scheme, route] = URL.build(scheme=scheme, host=host, port=port, path=route)
             if body is None:
-                return await self._session.get(url, allow_redirects=False)
+                return await self._session.get(url, params=query, allow_redirects=False)
             headers = {"Content-Type": "application/json", **(headers or {})}
             return await self._session.post(url, data=body, headers=headers, allow_redirects=False)
         except (aiohttp.ClientError, OSError, ValueError) as error:

@@ -3,7 +3,7 @@
 import msgspec
 from msgspec.structs import replace
 
-from dask_hpa.model.bounds import MAX_KINDS, MAX_WORKERS, Count, Seconds, Words
+from dask_hpa.model.bounds import MAX_KINDS, MAX_WORKERS, Count, Seconds, Text, Words
 from dask_hpa.model.reading import ClientWaits, Reading, Shrinks
 from dask_hpa.scrape.errors import ScrapeError, malformed, too_large
 from dask_hpa.scrape.limits import MAX_AGE, decode
@@ -21,6 +21,7 @@ class _Reply(msgspec.Struct):
     waits: ClientWaits | None = msgspec.field(default=None, name="wishes")
     abilities: Words = ()
     shrinks: Shrinks | None = None
+    fingerprint: Text = ""
 
 
 _DECODER = msgspec.json.Decoder(_Reply)
@@ -50,7 +51,13 @@ def parse_reply(body: bytes) -> Reading:
     if kept := {name for request in waits.requests for name in request.workers}:
         workers = tuple(replace(worker, kept=True) if worker.name in kept else worker for worker in workers)
     return replace(
-        reading, age=reply.age, workers=workers, waits=waits, abilities=reply.abilities, shrinks=reply.shrinks
+        reading,
+        age=reply.age,
+        workers=workers,
+        waits=waits,
+        abilities=reply.abilities,
+        shrinks=reply.shrinks,
+        fingerprint=reply.fingerprint,
     )
 
 

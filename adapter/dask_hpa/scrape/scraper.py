@@ -1,6 +1,7 @@
 """Reads one scheduler: from the probe if it has one, from stock routes if not."""
 
 import asyncio
+import contextlib
 import hmac
 
 import aiohttp
@@ -48,6 +49,15 @@ class Scraper:
             if error.kind == "refused":  # Whatever listens next is a new scheduler.
                 self._stock, self._missing_since, self._next_try = Stock(self._dashboard), None, 0.0
             raise
+
+    async def wait(self, fingerprint: str, seconds: float) -> None:
+        """For so long, or until the probe has another fingerprint. Trouble ends it, for a reading to name."""
+        if not fingerprint:
+            await asyncio.sleep(seconds)
+            return
+        with contextlib.suppress(ScrapeError, TimeoutError):
+            async with asyncio.timeout(seconds + 1):
+                await self._dashboard.poll(ROUTE, {"after": fingerprint, "wait": f"{seconds:.3f}"})
 
     async def advise(self, advice: Advice, key: str = "") -> None:
         """Only to the probe whose reading it answers. Raises only ScrapeError.

@@ -63,6 +63,8 @@ class Stock:
             kinds=(TaskKind(unstarted=min(unstarted, MAX_COUNT), seconds=self._durations.seconds()),),
             workers=tuple(workers),
             unplaced=totals.no_worker,
+            finished=int(sum(each.finished + each.erred for each in (totals.prefixes or {}).values()))
+            or None,
         )
 
     async def _totals(self, now: float) -> Totals:

@@ -1,9 +1,15 @@
-"""The HTTP route that serves readings."""
+"""The HTTP route that serves readings.
+
+With `?after=FINGERPRINT&wait=SECONDS` it gives no reading, and answers 204 once the scheduler has another
+fingerprint or the time is up.
+"""
 
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import time
+from collections import Counter
 from typing import Any
 
 from tornado.web import RequestHandler
@@ -17,6 +23,7 @@ VERSION = 1
 SMALL_TASKS, SMALL_WORKERS = 1000, 100  # Up to here every request gets a fresh count.
 READING_SHARE = 0.006  # Of the scheduler's time, on a larger cluster.
 MAX_CACHE = 10.0
+COMPARE_EVERY, LONGEST_WAIT = 0.2, 60.0
 
 
 class Reporter:
@@ -28,6 +35,7 @@ class Reporter:
         self.first_seen: dict[Any, float] = {}
         self.fields, self.taken, self.expires = "", 0.0, 0.0
         self.changes = 0
+        exchange.abilities.append("long poll")
 
     async def reply(self) -> str:
         async with self.lock:
@@ -44,31 +52,62 @@ class Reporter:
         s = self.ledger.scheduler
         return len(s.queued) + len(s.unrunnable) + sum(len(w.processing) for w in s.workers.values())
 
+    def fingerprint(self) -> str:
+        """It changes with whatever may change a size. A backlog must halve or double to change it."""
+        ledger, s, fields = self.ledger, self.ledger.scheduler, self.exchange.fields()
+        del fields["wishes"]["turn"]
+        runnable: Counter[Any] = Counter()
+        for tally in ledger.tallies.values():
+            runnable[tally.needs] += tally.tasks
+        work = frozenset((needs, tasks.bit_length()) for needs, tasks in runnable.items())
+        waiting = any(group.states["waiting"] for group in ledger.waiting.samples)
+        between_jobs = None if work else (ledger.finished, len(s.tasks))
+        parts = work, waiting, between_jobs, bool(ledger.pins), len(ledger.shuffles), encode(fields)
+        return f"{hash((*parts, len(s.workers), len(s.running))):x}"
+
     async def refresh(self, small: bool) -> None:
         began = time.monotonic()
         if small:
             self.ledger.recount()
         elif len(self.ledger.tally_of) < 0.9 * self.runnable():
             raise RuntimeError("the probe has lost count of the tasks")
-        survey = Survey(self.records, self.first_seen)
+        survey, fingerprint = Survey(self.records, self.first_seen), self.fingerprint()
         if small and len(self.ledger.scheduler.replicated_tasks) <= SMALL_TASKS:
             cost = 0.0
             for _ in survey.steps():  # In one go, so that no task moves while it is counted.
                 pass
         else:
             cost = await in_slices(survey.steps())
-        self.fields, self.first_seen, self.taken = survey.fields, survey.first_seen, began
+        self.fields = f'"fingerprint":"{fingerprint}",{survey.fields}'
+        self.first_seen, self.taken = survey.first_seen, began
         self.expires = began + min(cost / READING_SHARE, MAX_CACHE)
 
 
 class Route(RequestHandler):
     def initialize(self, reporter: Reporter) -> None:
-        self.reporter = reporter
+        self.reporter, self.until = reporter, 0.0
 
     def compute_etag(self) -> None:
         return None
 
+    def on_connection_close(self) -> None:
+        self.until = 0.0
+
+    async def wait(self, after: str, seconds: str) -> None:
+        try:
+            self.until = time.monotonic() + min(LONGEST_WAIT, float(seconds))
+        except ValueError:
+            return self.set_status(400)
+        with contextlib.suppress(asyncio.CancelledError):  # The scheduler's process is ending.
+            while (left := self.until - time.monotonic()) > 0 and self.reporter.fingerprint() == after:
+                if self.reporter.ledger.scheduler.status.name != "running":
+                    break
+                await asyncio.sleep(min(left, COMPARE_EVERY))
+        return self.set_status(204)
+
     async def get(self) -> None:
+        if after := self.get_query_argument("after", ""):
+            return await self.wait(after, self.get_query_argument("wait"))
         self.set_header("Content-Type", "application/json")
         try:
             self.write(await self.reporter.reply())

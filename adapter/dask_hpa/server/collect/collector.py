@@ -20,7 +20,7 @@ from dask_hpa.model.cluster import Group, Problem, SchedulerKey
 from dask_hpa.model.decision import Decision
 from dask_hpa.model.status import Status
 from dask_hpa.platforms.inventory import Inventory
-from dask_hpa.policy import History, Rules
+from dask_hpa.policy import History, Rules, Snapshot
 from dask_hpa.reasons import Cause, because
 from dask_hpa.server.collect import pace
 from dask_hpa.server.collect.budget import NamespaceBudget
@@ -44,12 +44,14 @@ LOOKUPS_AT_ONCE = 8  # Each call costs httpx more for every connection that is o
 class _Scheduler:
     source: Source
     task: asyncio.Task[None] = field(init=False)
+    groups: tuple[Group, ...] = ()  # As they were last planned.
     history: History = field(default_factory=History)
     decisions: dict[str, Decision] = field(default_factory=dict)
     planned_at: float = 0.0
     plan_seconds: float = 0.0
     tried: bool = False
     replan: asyncio.TimerHandle | None = None
+    rest: asyncio.Task[None] | None = None  # Set until the reading that follows it is in.
 
 
 class Collector:
@@ -74,6 +76,7 @@ class Collector:
         self._lookups = asyncio.Semaphore(LOOKUPS_AT_ONCE)
         self._to_read, self._to_plan = pace.Turnstile(), pace.Turnstile()
         self._per_namespace: Counter[str] = Counter()
+        self._pods = 0
         self._published_by: dict[str, _Scheduler] = {}
 
     async def run(self) -> None:
@@ -93,6 +96,8 @@ class Collector:
 
     def _changed(self, key: SchedulerKey) -> None:
         scheduler = self._schedulers.get(key)
+        if scheduler and scheduler.rest:  # Its reading is old, so the change is planned with a new one.
+            scheduler.rest.cancel()
         if not self._inventory.has_groups(key):
             if scheduler:
                 self._remove(key)
@@ -100,9 +105,9 @@ class Collector:
             self._add(key)
         elif self._has_woken(key, scheduler):  # At once, or the HPA could read the 0 of the last plan.
             self._plan(key, scheduler)
-        elif scheduler.replan is None:
+        elif not (scheduler.replan or scheduler.rest):
             turn = scheduler.source.budget.book(scheduler.plan_seconds, clock.now())
-            delay = max(self._interval(key) / 5, turn)
+            delay = max(self._interval() / 5, turn)
             scheduler.replan = asyncio.get_running_loop().call_later(delay, self._plan, key, scheduler)
 
     def _has_woken(self, key: SchedulerKey, scheduler: _Scheduler) -> bool:
@@ -125,6 +130,7 @@ class Collector:
     def _remove(self, key: SchedulerKey) -> None:
         scheduler = self._schedulers.pop(key)
         self._halt(scheduler)
+        self._note_groups(scheduler, ())
         self._publish(scheduler, [], clock.now())
         self._per_namespace[key.namespace] -= 1
         if not self._per_namespace[key.namespace]:
@@ -132,16 +138,19 @@ class Collector:
 
     @staticmethod
     def _halt(scheduler: _Scheduler) -> None:
-        scheduler.task.cancel()
-        if scheduler.replan:
-            scheduler.replan.cancel()
+        for pending in (scheduler.task, scheduler.replan, scheduler.rest):
+            if pending:
+                pending.cancel()
 
-    def _interval(self, key: SchedulerKey) -> float:
-        neighbours = self._per_namespace[key.namespace]
-        return pace.interval(len(self._schedulers), self._inventory.pod_count, neighbours)
+    def _note_groups(self, scheduler: _Scheduler, groups: tuple[Group, ...]) -> None:
+        self._pods += sum(len(g.pods) for g in groups) - sum(len(g.pods) for g in scheduler.groups)
+        scheduler.groups = groups
+
+    def _interval(self) -> float:
+        return pace.interval(len(self._schedulers), self._pods)
 
     async def _follow(self, key: SchedulerKey, scheduler: _Scheduler) -> None:
-        source, failures = scheduler.source, 0
+        source, failures, cut_short = scheduler.source, 0, False
         stagger = random.random()  # Schedulers found together would otherwise be read together for ever.
         while True:
             await self._to_read.wait()
@@ -156,18 +165,39 @@ class Collector:
                     source.fail("internal", f"the adapter failed with {type(error).__name__}; see its log")
             failures, scheduler.tried = failures + 1 if source.error else 0, True
             await self._to_plan.wait()
+            rested, scheduler.rest = scheduler.rest is not None, None
             self._plan(key, scheduler)
             if advice := scheduler.history.advice:
                 await source.advise(self._to_send(advice, scheduler))
             for uid in scheduler.decisions if failures else ():
                 self._telemetry.add(uid, "scrape_failures")
-            interval, now = self._interval(key), clock.now()
-            pause = max(interval, min(failures * BACKOFF_STEP, LONGEST_BACKOFF))
+            pause, now = max(self._interval(), min(failures * BACKOFF_STEP, LONGEST_BACKOFF)), clock.now()
             due = now + stagger * max(pause / 4, pause - (now - began))
-            await asyncio.sleep(pace.batched(due, len(self._schedulers), interval) - now)
+            # No rest follows one that was cut short, or a probe could have itself read in a tight loop.
+            if not cut_short and (until := self._rest_until(scheduler)) > now + pause:
+                cut_short = await self._rest(key, scheduler, until if rested else random.uniform(due, until))
+            else:
+                cut_short = False
+                await asyncio.sleep(pace.on_tick(due) - now)
             stagger = 1.0
             if turn := source.budget.book(scheduler.plan_seconds, clock.now()):
                 await asyncio.sleep(turn)
+
+    def _rest_until(self, scheduler: _Scheduler) -> float:
+        if scheduler.replan or not scheduler.groups or not scheduler.source.unchanged:
+            return 0.0
+        snapshot = self._snapshot(scheduler)
+        return pace.rest_until(snapshot, scheduler.decisions.values(), scheduler.history, self._rules)
+
+    async def _rest(self, key: SchedulerKey, scheduler: _Scheduler, until: float) -> bool:
+        """Returns whether a change cut it short."""
+        scheduler.rest = asyncio.create_task(scheduler.source.wait(pace.on_tick(until) - clock.now()))
+        await asyncio.wait([scheduler.rest])
+        if cut_short := clock.now() < until - pace.TICK:
+            self._plan(
+                key, scheduler, again=True
+            )  # What was wanted lasted until now, and holds count from it.
+        return cut_short
 
     def _to_send(self, advice: Advice, scheduler: _Scheduler) -> Advice:
         """Only the leader sets pods aside and words the page, which counts against the namespace's budget."""
@@ -179,21 +209,27 @@ class Collector:
             scheduler.plan_seconds += clock.now() - began
         return advice
 
-    def _plan(self, key: SchedulerKey, scheduler: _Scheduler) -> None:
+    def _plan(self, key: SchedulerKey, scheduler: _Scheduler, *, again: bool = False) -> None:
+        """`again` takes the groups as the last plan had them."""
         if scheduler.replan:
             scheduler.replan.cancel()
             scheduler.replan = None
         try:
-            self._decide(key, scheduler)
+            self._decide(scheduler, list(scheduler.groups) if again else self._inventory.groups(key))
         except Exception:  # The old decisions expire, the HPAs hold, and the next reading tries again.
             log.exception("planning the groups of scheduler %s failed", key)
 
-    def _decide(self, key: SchedulerKey, scheduler: _Scheduler) -> None:
-        now, groups, source = clock.now(), self._inventory.groups(key), scheduler.source
+    def _snapshot(self, scheduler: _Scheduler) -> Snapshot:
+        source = scheduler.source
+        planned = tuple(_unless_scheduler(group, source) for group in scheduler.groups[:GROUPS_PER_SCHEDULER])
+        return source.snapshot(planned, {group.uid: self._store.told(group.uid) for group in planned})
+
+    def _decide(self, scheduler: _Scheduler, groups: list[Group]) -> None:
+        now = clock.now()
         if len(groups) > GROUPS_PER_SCHEDULER:  # Groups already planned keep their places.
             groups.sort(key=lambda group: (group.uid not in scheduler.history.groups, group.name))
-        planned = tuple(_unless_scheduler(group, source) for group in groups[:GROUPS_PER_SCHEDULER])
-        snapshot = source.snapshot(planned, {group.uid: self._store.told(group.uid) for group in planned})
+        self._note_groups(scheduler, tuple(groups))
+        snapshot = self._snapshot(scheduler)
         decisions, scheduler.history = self._planner.plan(snapshot, scheduler.history, self._rules, now)
         surplus = (scheduler.decisions.get(group.uid) for group in groups[GROUPS_PER_SCHEDULER:])
         for group, before in zip(groups[GROUPS_PER_SCHEDULER:], surplus, strict=True):

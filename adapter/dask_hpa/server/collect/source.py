@@ -57,6 +57,7 @@ class Source:
         self.location: Location | None = None
         self.lookups, self.budget = lookups, budget
         self.error = ""
+        self.unchanged = False  # The last two readings had the same fingerprint.
         self._key, self._kube, self._session = key, kube, session
         self._config, self._telemetry, self._unmapped = config, telemetry, unmapped
         self._scraper: Scraper | None = None
@@ -103,6 +104,10 @@ class Source:
         except KubeError as error:
             self.fail("kubernetes", str(error))
 
+    async def wait(self, seconds: float) -> None:
+        assert self._scraper and self._reading
+        await self._scraper.wait(self._reading.fingerprint, seconds)
+
     async def advise(self, advice: Advice) -> None:
         """A failure leaves the reading good, and the next plan brings new advice."""
         if self._scraper is None or self.location is None or self.error:
@@ -140,6 +145,7 @@ class Source:
         if self._unmapped.any_new(reading.workers):
             async with self.lookups.first:
                 await self._unmapped.verify(reading.workers)
+        self.unchanged = self._reading is not None and reading.fingerprint == self._reading.fingerprint
         self._reading, self._read_at, self.error = reading, began - reading.age, ""
         self._unbroken_since, self._started = self._unbroken_since or began, None
         self._trouble = "scheduler"
