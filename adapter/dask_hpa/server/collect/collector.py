@@ -36,6 +36,7 @@ from dask_hpa.server.write.writer import Writer
 log = logging.getLogger(__name__)
 
 BACKOFF_STEP, LONGEST_BACKOFF = 0.5, 5.0
+CLOCKS_DIFFER = 0.05  # Over one rest, between a probe's and ours.
 GROUPS_PER_SCHEDULER = 64
 LOOKUPS_AT_ONCE = 8  # Each call costs httpx more for every connection that is open.
 
@@ -178,7 +179,7 @@ class Collector:
                 cut_short = await self._rest(key, scheduler, until if rested else random.uniform(due, until))
             else:
                 cut_short = False
-                await asyncio.sleep(pace.on_tick(due) - now)
+                await asyncio.sleep(pace.on_tick(due, self._interval()) - now)
             stagger = 1.0
             if turn := source.budget.book(scheduler.plan_seconds, clock.now()):
                 await asyncio.sleep(turn)
@@ -191,9 +192,10 @@ class Collector:
 
     async def _rest(self, key: SchedulerKey, scheduler: _Scheduler, until: float) -> bool:
         """Returns whether a change cut it short."""
-        scheduler.rest = asyncio.create_task(scheduler.source.wait(pace.on_tick(until) - clock.now()))
+        until = pace.on_tick(until, self._interval())
+        scheduler.rest = asyncio.create_task(scheduler.source.wait(until - clock.now()))
         await asyncio.wait([scheduler.rest])
-        if cut_short := clock.now() < until - pace.TICK:
+        if cut_short := clock.now() < until - CLOCKS_DIFFER:
             self._plan(
                 key, scheduler, again=True
             )  # What was wanted lasted until now, and holds count from it.

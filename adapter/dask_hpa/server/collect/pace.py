@@ -14,7 +14,7 @@ INTERVAL, LONGEST_INTERVAL = 1.0, 3.0
 SCHEDULER_WEIGHT = 50  # Reading a scheduler costs about as much as planning this many pods.
 PODS_PER_SECOND = 4000
 LONGEST_REST = STALE_AFTER / 2  # The reading after it may be slow, or fail once, before a value expires.
-TICK = 0.1
+TICKS = 12  # In an interval.
 
 
 def interval(schedulers: int, pods: int) -> float:
@@ -22,9 +22,10 @@ def interval(schedulers: int, pods: int) -> float:
     return min(LONGEST_INTERVAL, max(INTERVAL, (SCHEDULER_WEIGHT * schedulers + pods) / PODS_PER_SECOND))
 
 
-def on_tick(due: float) -> float:
+def on_tick(due: float, interval: float) -> float:
     """A reading that wakes the process by itself finds cold caches, and takes twice the CPU."""
-    return round(due / TICK) * TICK
+    tick = round(interval) / TICKS
+    return round(due / tick) * tick
 
 
 def rest_until(snapshot: Snapshot, decisions: Iterable[Decision], history: History, rules: Rules) -> float:
