@@ -41,7 +41,9 @@ def _for_a_loop(band: Band, holders: int, left: float, prices: Prices) -> Floor 
 
     No single pass of a loop may be worth a pod, so one is started once the passes together would have been.
     """
-    loop = list(takewhile(lambda each: each.gap <= prices.start_cost, reversed(band.returns)))
+    loop = list(
+        takewhile(lambda each: each.gap <= min(each.worth, prices.start_cost), reversed(band.returns))
+    )
     if band.returns and not loop:
         return None
     pays = sum(each.worth - each.gap for each in loop) >= prices.start_cost

@@ -63,8 +63,7 @@ def _on_arrival(route: Route, job: Job, now: float) -> float:
         return route.needed
     # A backlog that outlives its forecast is being refilled. It is taken to go on for as long again.
     present = max(joined, job.capacities[route.demand.shape].present)
-    size = view.group.replicas, view.counts.joined
-    if (overdue := timer(view, ("backlog", route.demand.shape, size), now, backlog / present)) > 0:
+    if (overdue := timer(view, ("backlog", route.demand.shape), now, backlog / present)) > 0:
         for index, block in enumerate(job.blocks):
             if block.shape == route.demand.shape and not block.depth:
                 job.blocks[index] = replace(block, tasks=block.tasks * (1 + overdue * present / backlog))
@@ -103,7 +102,8 @@ def _weigh(choice: Choice, route: Route, job: Job, prices: Prices) -> None:
         return
 
     fastest, spans = job.spans(shape, capacity.spare), job.spans(shape, 0)
-    possible = [index for index, span in enumerate(fastest) if span.end < math.inf]
+    # Tasks that already run end no sooner with more pods, and must not make the others' wait seem free.
+    possible = [index for index, span in enumerate(fastest) if span.end < math.inf and blocks[index].tasks]
 
     def end(spans: Sequence[Span]) -> float:
         return max((spans[index].end for index in possible), default=0.0)

@@ -20,6 +20,13 @@ def test_long_tasks_get_a_pod_each():
     assert bought(19, 600.0) == 20
 
 
+def test_someone_elses_long_task_does_not_make_a_job_wait():
+    cpu = group(pods=2, startup=60, prefer="balance")
+    crew = [*workers(cpu, stop=1, tasks=1), *workers(cpu, 1, tasks=1, kind=1)]
+    alone = bought(100, 3.0)
+    assert decide(cpu, [TaskKind({}, 100, 3.0), TaskKind({}, 0, 3600.0)], crew).wanted >= alone > 2
+
+
 def test_a_slower_start_and_a_thriftier_preference_each_buy_fewer_pods():
     by_preference = [bought(100, 3.0, prefer=prefer) for prefer in ("cost", "balance", "speed")]
     by_startup = [bought(100, 3.0, startup) for startup in (200, 60, 10)]
