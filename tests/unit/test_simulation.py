@@ -6,6 +6,7 @@ import pytest
 
 from tests.benchmarks.simulation.cluster import Cluster
 from tests.benchmarks.simulation.nodes import EMPTY_FOR, Nodes
+from tests.benchmarks.simulation.plot import DOCS, follow_one_job
 from tests.benchmarks.simulation.scalers import SCALERS, simulate
 from tests.benchmarks.simulation.traces import BadTrace, recorded
 from tests.benchmarks.work import Group, Job, Task, Workload, flat, loop, staged
@@ -86,3 +87,10 @@ def test_a_loop_has_pods_although_no_single_pass_is_worth_one(earlier_jobs):
     passes = loop(flat([1] * 24, "read"), flat([2] * 24, "step"), 12, 20, 3000 * earlier_jobs)
     outcome = simulate(SCALERS["default"](), Workload([Group("a", 1, 8, 45)], lone + passes), 60)
     assert outcome.ended - 3000 * earlier_jobs - 12 * 20 < 0.45 * 12 * 48
+
+
+def test_the_job_in_the_docs_goes_as_they_say():
+    (outcome, _), page = follow_one_job(), (DOCS / "sizing.md").read_text()
+    assert f"the group wants {outcome.pods_started}." in page
+    assert f"At {outcome.job_s:.0f} s, the job ends" in page
+    assert f"cost {outcome.pod_s:,.0f} pod-seconds" in page

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from dask_hpa.model.cluster import PodShape
-from dask_hpa.model.reading import Reading, Stage, TaskKind, Worker
+from dask_hpa.model.reading import Reading, TaskKind, Worker
 from dask_hpa.policy import tuning
 from dask_hpa.policy.observe.pods import is_long
 from dask_hpa.policy.observe.startup import expected_startup
@@ -72,7 +72,7 @@ class Demand:
 def count_demand(
     reading: Reading, views: Sequence[GroupView], unmapped: Sequence[Worker]
 ) -> tuple[list[Demand], list[Block]]:
-    """With the blocks of the reading's kinds, and then those of its stages."""
+    """With a block for each of the reading's kinds. A shape that only waiting tasks need has no blocks."""
     blocks = [Block(shape_of(kind.resources), kind.unstarted, 0.0) for kind in reading.kinds]
     demands = {block.shape: Demand(block.shape) for block in blocks}
     crews = [("", tuning.LONG_TASK, unmapped)] + [
@@ -101,11 +101,8 @@ def count_demand(
     for block in sorted(blocks, key=lambda block: block.rank):
         demands[block.shape].blocks.append(block)
     demands = {shape: demand for shape, demand in demands.items() if demand.running or demand.unstarted}
-
-    for stage in reading.stages:
-        blocks.append(block := _waiting(stage, blocks, len(reading.kinds), views))
-        demands.setdefault(block.shape, Demand(block.shape))
-    return [demands[shape] for shape in sorted(demands)], blocks
+    coming = {shape_of(stage.resources) for stage in reading.stages}
+    return [demands.get(shape) or Demand(shape) for shape in sorted(coming.union(demands))], blocks
 
 
 def _leave_with(worker: Worker, blocks: Sequence[Block]) -> None:
@@ -130,16 +127,18 @@ def _length(kind: TaskKind, ages: Counter[float], guess: float) -> float:
     return 2 * youngest if youngest > seconds else seconds
 
 
-def _waiting(stage: Stage, blocks: Sequence[Block], kinds: int, views: Sequence[GroupView]) -> Block:
-    indexes = (*stage.behind, *(kinds + index for index in stage.after))
-    parents = [blocks[index] for index in indexes]
-    shape, tasks, seconds = shape_of(stage.resources), float(stage.tasks), stage.seconds
-    if seconds is None:
-        seconds = _guess(shape, views)
-        if alike := [parent.seconds for parent in parents if parent.shape == shape]:
-            seconds = min(seconds, max(tuning.SHORTEST_GUESS, tuning.LONGER_THAN_INPUTS * max(alike)))
-    if stage.chained:  # As many chains as there are runnable tasks, each taken as one long task.
-        chains = max(1.0, min(tasks, sum(block.size for block in blocks[:kinds])))
-        tasks, seconds = chains, seconds * tasks / chains
-    depth = 1 + max((parent.depth for parent in parents), default=0)
-    return Block(shape, tasks, max(seconds, EPSILON), parents=indexes, depth=depth)
+def add_stages(blocks: list[Block], reading: Reading, views: Sequence[GroupView]) -> None:
+    runnable = sum(block.size for block in blocks)
+    for stage in reading.stages:
+        indexes = (*stage.behind, *(len(reading.kinds) + index for index in stage.after))
+        parents = [blocks[index] for index in indexes]
+        shape, tasks, seconds = shape_of(stage.resources), float(stage.tasks), stage.seconds
+        if seconds is None:
+            seconds = _guess(shape, views)
+            if alike := [parent.seconds for parent in parents if parent.shape == shape]:
+                seconds = min(seconds, max(tuning.SHORTEST_GUESS, tuning.LONGER_THAN_INPUTS * max(alike)))
+        if stage.chained:  # As many chains as there are runnable tasks, each taken as one long task.
+            chains = max(1.0, min(tasks, runnable))
+            tasks, seconds = chains, seconds * tasks / chains
+        depth = 1 + max((parent.depth for parent in parents), default=0)
+        blocks.append(Block(shape, tasks, max(seconds, EPSILON), parents=indexes, depth=depth))

@@ -1,6 +1,6 @@
 """The slots that one shape of task has now, has on the way, and could have."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from itertools import chain, islice, repeat
 from typing import NamedTuple
 
@@ -36,9 +36,9 @@ def capacity_of(route: Route, share: float, rules: Rules, now: float) -> Capacit
                 )
             if pool.scalable and usable < pool.room:
                 break  # It can grow, and later groups only stand in until it has.
-    running = sum((block.running for block in route.demand.blocks), Counter())
-    for left in sorted(running, reverse=True):  # The others run on workers that are leaving.
-        busy = min(running[left], idle)
+    running = [each for block in route.demand.blocks for each in block.running.items()]
+    for left, tasks in sorted(running, reverse=True):  # The others run on workers that are leaving.
+        busy = min(tasks, idle)
         free[left] += busy
         idle -= busy
     free[0] += idle

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from dask_hpa.model.reading import Reading, Worker
 from dask_hpa.model.status import Share
 from dask_hpa.policy.demand.routes import Pool, Route, fill, pools_of, route_of, whole_pods
-from dask_hpa.policy.demand.tasks import Demand, count_demand
+from dask_hpa.policy.demand.tasks import Demand, add_stages, count_demand
 from dask_hpa.policy.forecast.capacity import capacity_of
 from dask_hpa.policy.forecast.worth import Choice, Job, choose
 from dask_hpa.policy.inputs import Rules
@@ -52,6 +52,9 @@ def place(
         route.demand.shape: capacity_of(route, _share_of_home(route, part, charged), rules, now)
         for route, part in zip(routes, parts, strict=True)
     }
+    # What comes later can't matter while every group is at its maximum, and has work for all its pods.
+    if any(pool.scalable and min(pool.joined, charged[pool]) < pool.limit for pool in pools):
+        add_stages(blocks, reading, views)
     choices = choose(routes, Job(blocks, capacities), rules, now)
 
     def pods(slots: list[float], joined_only: bool = False) -> dict[Pool, int]:

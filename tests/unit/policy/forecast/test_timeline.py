@@ -9,7 +9,7 @@ import pytest
 from dask_hpa.model.reading import Running, Stage, TaskKind, Worker
 from dask_hpa.policy import Rules
 from dask_hpa.policy.demand.routes import pools_of, route_of
-from dask_hpa.policy.demand.tasks import Block, Demand, count_demand
+from dask_hpa.policy.demand.tasks import Block, Demand, add_stages, count_demand
 from dask_hpa.policy.forecast.arrivals import Arrivals, follow_arrivals
 from dask_hpa.policy.forecast.capacity import capacity_of
 from dask_hpa.policy.forecast.prices import Prices
@@ -53,7 +53,9 @@ def view_of(of, joined=None):
 def blocks(kind, ages=(), stages=()):
     running = [Worker("w", "", 1, running=(Running(0, 1, age),)) for age in ages]
     views = [view_of(group(pods=1, startup=30)), view_of(group(pods=1, startup=200, resources=GPU))]
-    return count_demand(reading([kind], running, stages=stages), views, [])[1]
+    seen = reading([kind], running, stages=stages)
+    add_stages(found := count_demand(seen, views, [])[1], seen, views)
+    return found
 
 
 @pytest.mark.parametrize(
