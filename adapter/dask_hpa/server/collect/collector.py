@@ -151,7 +151,7 @@ class Collector:
         return pace.interval(len(self._schedulers), self._pods)
 
     async def _follow(self, key: SchedulerKey, scheduler: _Scheduler) -> None:
-        source, failures, cut_short = scheduler.source, 0, False
+        source, failures, rested, cut_short = scheduler.source, 0, False, False
         stagger = random.random()  # Schedulers found together would otherwise be read together for ever.
         while True:
             await self._to_read.wait()
@@ -166,7 +166,7 @@ class Collector:
                     source.fail("internal", f"the adapter failed with {type(error).__name__}; see its log")
             failures, scheduler.tried = failures + 1 if source.error else 0, True
             await self._to_plan.wait()
-            rested, scheduler.rest = scheduler.rest is not None, None
+            scheduler.rest = None
             self._plan(key, scheduler)
             if advice := scheduler.history.advice:
                 await source.advise(self._to_send(advice, scheduler))
@@ -176,7 +176,8 @@ class Collector:
             due = now + stagger * max(pause / 4, pause - (now - began))
             # No rest follows one that was cut short, or a probe could have itself read in a tight loop.
             if not cut_short and (until := self._rest_until(scheduler)) > now + pause:
-                cut_short = await self._rest(key, scheduler, until if rested else random.uniform(due, until))
+                until, rested = until if rested else random.uniform(due, until), True  # Staggered too.
+                cut_short = await self._rest(key, scheduler, until)
             else:
                 cut_short = False
                 await asyncio.sleep(pace.on_tick(due, self._interval()) - now)
@@ -195,10 +196,9 @@ class Collector:
         until = pace.on_tick(until, self._interval())
         scheduler.rest = asyncio.create_task(scheduler.source.wait(until - clock.now()))
         await asyncio.wait([scheduler.rest])
-        if cut_short := clock.now() < until - CLOCKS_DIFFER:
-            self._plan(
-                key, scheduler, again=True
-            )  # What was wanted lasted until now, and holds count from it.
+        cut_short = clock.now() < until - CLOCKS_DIFFER
+        if cut_short and not scheduler.rest.cancelled():
+            self._plan(key, scheduler, again=True)  # Holds count from when pods were last wanted: just now.
         return cut_short
 
     def _to_send(self, advice: Advice, scheduler: _Scheduler) -> Advice:
