@@ -136,23 +136,29 @@ class Fleet:
     async def add(self, namespace, size, *, shrinking=False):
         """A group with a scheduler of its own, written out as controllers would: for a bare sandbox.
 
-        It is at its maximum with a backlog, or half idle and waiting out its window.
+        It is at its maximum with a backlog, or half idle and waiting out its window, or of size 0 and asleep.
         """
         script = replay.Script(busy=size // 2) if shrinking else replay.Script(busy=size, backlog=500 * size)
         group = Group(namespace, f"workers-{next(self._serials)}", script)
         await self.add_scheduler(group)
         deployment = objects.deployment(group.name, group.scheduler, size)
-        deployment["metadata"].setdefault("annotations", {})[names.PREFER] = DEFAULT_PREFERENCE
+        notes = {names.PREFER: DEFAULT_PREFERENCE} | ({} if size else {names.SCALE_TO_ZERO: "true"})
+        deployment["metadata"].setdefault("annotations", {}).update(notes)
         owner = await self.create(namespace, deployment)
-        await self.set_status(owner, objects.available(size))
+        if size:
+            await self.set_status(owner, objects.available(size))
         group.replica_set = await self.create(namespace, objects.replica_set(owner))
-        hpa = await self.create(namespace, manifests.hpa(group.name, maximum=size, window=300)[0])
+        hpa = await self.create(namespace, manifests.hpa(group.name, maximum=size or 10, window=300)[0])
         await self.set_status(hpa, objects.active(size))
         group.parts += map(path_of, (owner, group.replica_set, hpa))
         for _ in range(size):
             await self._add_pod(group)
         await self.update(group)
         return group
+
+    async def size_of(self, group):
+        deployment = await self.call("GET", path("apps/v1", "deployments", group.namespace, group.name))
+        return deployment["spec"]["replicas"]
 
     async def remove(self, group):
         for url in group.parts:

@@ -31,7 +31,7 @@ class Verdicts:
     def at_most(self, what, figure, target, unit=""):
         met = figure <= target
         self.misses += not met
-        shown, wanted = f"{figure:.3g} {unit}", f"{target:g} {unit}"
+        shown, wanted = f"{figure:.3g} {unit}", f"{target:.3g} {unit}"
         print(f"  {'ok' if met else 'MISS':4} {what:52} {shown:>12}  at most {wanted}".rstrip(), flush=True)
 
     def linear(self, what, figures, slack):

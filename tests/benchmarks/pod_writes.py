@@ -44,6 +44,7 @@ class Wave:
     def __init__(self, fleet, audit_log):
         self._fleet, self._audit_log = fleet, audit_log
         self._groups = [Group(TEAM, f"workers-{n}", Script(busy=1)) for n in range(GROUPS)]
+        self.gone = set()
 
     async def build(self):
         for group in self._groups:
@@ -67,6 +68,7 @@ class Wave:
         with contextlib.suppress(ApiError):  # The next round tries again.
             if "deletionTimestamp" in meta:
                 joined.pop(meta["name"], None)
+                self.gone.add(meta["name"])
                 await self._fleet.delete_pod(TEAM, meta["name"])
             elif pod["status"]["phase"] == "Pending":
                 joined[meta["name"]] = await self._fleet.run_pod(pod)
@@ -131,7 +133,9 @@ async def main():
     spread = ", ".join(f"{pods} pods had {n}" for n, pods in sorted(Counter(writes.values()).items()))
     meters.note(f"{writes.total()} writes for {GROUPS * HIGH} pods: {spread}")
     verdicts.at_most("pod writes in a steady state", steady, 0)
-    verdicts.at_most("writes to one pod over a rise and fall", max(writes.values()), 2)
+    verdicts.at_most("writes to a pod that went", max(writes.values()), 1)
+    verdicts.at_most("pods that went with no mark", len(wave.gone - writes.keys()), 0)
+    verdicts.at_most("writes to pods that stayed", sum(writes[name] for name in writes.keys() - wave.gone), 0)
     return verdicts.close()
 
 

@@ -28,8 +28,8 @@ from distributed.comm import CommClosedError, connect
 from distributed.scheduler import heartbeat_interval
 from distributed.versions import get_versions
 
-from dask_hpa.inpod import probe
 from dask_hpa.inpod.probe import handover, route, weights
+from dask_hpa.inpod.probe import main as probe
 from dask_hpa.scrape import ScrapeError, Scraper, Target, open_session
 from tests.benchmarks.meters import SIZE_SLACK, SMALLER_LOADS, TIME_SLACK, Verdicts, machine_load, note
 
@@ -232,6 +232,7 @@ async def measure(load, tasks, workers, rate, seconds):
         meter.watch(handover.Handover, "run")
         meter.watch(weights.Weights, "run")
         meter.watch_surveys()
+        os.environ["DASK_HPA_POD_UID"] = "a-key"  # With one, it also watches for what holds a worker.
         probe.dask_setup(scheduler)
         ledger = scheduler.plugins["dask-hpa"]
         meter.watch_hook(ledger)

@@ -2,12 +2,14 @@
 
 It first records the real probe's replies during a real job. A PUT to HOST:PORT then gives each loopback
 address a `Script`, and that address answers with the recorded rows under the script's pod names.
+Like the probe, it holds a long poll until its work changes, and sets aside the pods that it is told to.
 """
 
 import asyncio
 import contextlib
 import itertools
 import logging
+import os
 import random
 import resource
 import sys
@@ -18,12 +20,14 @@ from aiohttp import web
 
 PORT = 8787
 THREADS, MEMORY = 4, 16 * 2**30
+EMPTIED = {"aside": True, "keys": 0, "sole_keys": 0, "bytes": 0}
 
 
 class Script(msgspec.Struct):
     pods: dict[str, str] = {}  # Each worker's name and address.
     busy: int = 0  # Workers that run short tasks, which hop about. The rest are idle.
     backlog: int = 0
+    changing: bool = False  # Each reading has a random part of those busy workers, and of that backlog.
     # "hang" never answers, "endless" never stops, and "stall" stops just short of the adapter's limit.
     fault: str = ""
 
@@ -32,12 +36,13 @@ async def record():
     """Readings of a scheduler whose workers are all busy, and one after its job."""
     from distributed import Client, Scheduler, Worker
 
-    from dask_hpa.inpod import probe
+    from dask_hpa.inpod.probe import main as probe
 
     def task(seconds):
         time.sleep(seconds)
         return bytes(10_000)
 
+    os.environ["DASK_HPA_POD_UID"] = "recorded"  # With no key, the probe would take no part in shrinks.
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     async with contextlib.AsyncExitStack() as stack:
         scheduler = await stack.enter_async_context(Scheduler(dashboard=False, **local))
@@ -64,11 +69,35 @@ async def record():
             await asyncio.sleep(0.05)
 
 
+class Standing:
+    """What one scheduler has been told, and who waits for it to change."""
+
+    def __init__(self):
+        self.changed, self.aside, self.locks = asyncio.Event(), {}, {}
+
+    def take(self, advice):
+        if advice.get("aside") is not None:
+            self.aside = {pod["uid"]: pod["name"] for pod in advice["aside"]}
+        self.locks[advice.get("sender")] = advice.get("locks", [])
+
+    def shrinks(self):
+        groups = set().union(*self.locks.values())
+        locks = {group: [sender for sender in self.locks if group in self.locks[sender]] for group in groups}
+        return {"pods": dict.fromkeys(self.aside, "empty"), "locks": locks}
+
+
+def fingerprint(script):
+    """Only a backlog, or no work at all, keeps the count of tasks steady."""
+    if script.changing or (script.busy and not script.backlog):
+        return str(random.random())
+    return f"{len(script.pods)}-{script.backlog.bit_length()}"
+
+
 class Replay:
     def __init__(self, busy, idle):
         self._busy, self._idle = busy, idle["reading"]["workers"]
         self._scripts, self._listeners, self._asked_at = {}, {}, {}
-        self._longest_gap = 0.0
+        self._longest_gap, self._standing = 0.0, {}
         self._server = web.Server(self._answer, access_log=None, handler_cancellation=True)
 
     async def control(self, request):
@@ -80,10 +109,13 @@ class Replay:
             return web.json_response(longest)
         scripts = msgspec.json.decode(await request.content.read(), type=dict[str, Script | None])
         for host, script in scripts.items():
+            standing = self._standing.setdefault(host, Standing())
+            standing.changed.set()
+            standing.changed.clear()
             if script is None:
                 self._listeners.pop(host).close()
                 self._asked_at.pop(host, None)
-                del self._scripts[host]
+                del self._scripts[host], self._standing[host]
                 continue
             self._scripts[host] = script
             if host not in self._listeners:
@@ -96,6 +128,15 @@ class Replay:
         if (script := self._scripts.get(host)) is None:
             request.transport.abort()
             return web.Response()
+        if request.method == "POST":
+            self._standing[host].take(msgspec.json.decode(await request.read()))
+            return web.Response(status=204)
+        if after := request.query.get("after"):
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(float(request.query["wait"])):
+                    while host in self._scripts and fingerprint(self._scripts[host]) == after:
+                        await self._standing[host].changed.wait()
+            return web.Response(status=204)
         self._longest_gap = max(self._longest_gap, now - self._asked_at.get(host, now))
         self._asked_at[host] = now
         if not script.fault:
@@ -110,16 +151,29 @@ class Replay:
         return await asyncio.Future()
 
     def _reply(self, host, script):
-        reply = random.choice(self._busy)
-        reading, count = reply["reading"], len(script.pods)
-        busy = set(random.sample(range(count), min(script.busy, count)))
+        reply, standing = random.choice(self._busy), self._standing[host]
+        reading, aside = reply["reading"], set(standing.aside.values())
+        part = random.random() if script.changing else 1
+        serving = [name for name in script.pods if name not in aside]
+        busy = set(random.sample(serving, min(round(2 * part * script.busy), script.busy, len(serving))))
+        backlog = round(max(0, 2 * part - 1) * script.backlog)
         rows = [
-            random.choice(reading["workers"] if index in busy else self._idle) | {"name": name, "host": ip}
-            for index, (name, ip) in enumerate(script.pods.items())
+            random.choice(reading["workers"] if name in busy else self._idle)
+            | {"name": name, "host": ip}
+            | (EMPTIED if name in aside else {})
+            for name, ip in script.pods.items()
         ]
-        kinds = [kind | {"unstarted": script.backlog // len(reading["kinds"])} for kind in reading["kinds"]]
-        reading = reading | {"scheduler_id": f"Scheduler-{host}", "workers": rows, "kinds": kinds}
-        return msgspec.json.encode(reply | {"worker_count": count, "reading": reading})
+        kinds = [kind | {"unstarted": backlog // len(reading["kinds"])} for kind in reading["kinds"]]
+        reading = reading | {"scheduler_id": f"Scheduler-{host}", "workers": rows, "finished": 0}
+        reading["kinds"] = kinds if busy or backlog else []
+        return msgspec.json.encode(
+            reply
+            | {"worker_count": len(rows), "reading": reading, "fingerprint": fingerprint(script)}
+            | {
+                "shrinks": standing.shrinks(),
+                "wishes": reply["wishes"] | {"turn": time.monotonic_ns() // 1000},
+            }
+        )
 
 
 async def main(host, port):

@@ -3,11 +3,14 @@
 import argparse
 import asyncio
 import contextlib
+import functools
 import random
 import statistics
+import subprocess
 import sys
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
 import msgspec
 
@@ -17,6 +20,7 @@ from tests.benchmarks import meters
 from tests.benchmarks.fleet import each, open_fleet
 from tests.benchmarks.meters import note
 
+RELEASE = "0f349aa"
 GROUPS_PER_NAMESPACE = 20
 POD_LIFETIME = 3600
 SHRINKING = 10  # One group in this many.
@@ -32,7 +36,6 @@ AT_SLOWEST_PACE = [
 class Figures:
     cores: float
     memory: float
-    rounds: float  # Readings of each scheduler in a second.
     age: float
     p99: float
     failed: int
@@ -44,15 +47,15 @@ class Load:
     def __init__(self, fleet, adapter):
         self.fleet, self.adapter, self.groups = fleet, adapter, []
 
-    async def build(self, groups, size):
-        print(f"{groups:,} groups and schedulers, {groups * size:,} pods", flush=True)
-        for first in range(0, groups, GROUPS_PER_NAMESPACE):
+    async def build(self, groups, size, asleep):
+        print(f"{groups + asleep:,} groups and schedulers, {groups * size:,} pods", flush=True)
+        for first in range(0, groups + asleep, GROUPS_PER_NAMESPACE):
             self.fleet.sandbox.create_namespace(f"team-{first // GROUPS_PER_NAMESPACE}")
         self.groups = await each(
-            self.fleet.add(f"team-{n // GROUPS_PER_NAMESPACE}", size, shrinking=n % SHRINKING == 0)
-            for n in range(groups)
+            self.fleet.add(f"team-{n // GROUPS_PER_NAMESPACE}", pods, shrinking=n % SHRINKING == 0)
+            for n, pods in enumerate([size] * groups + [0] * asleep)
         )
-        for group in self.groups[-1:]:
+        for group in self.groups[:1]:
             pod = self.fleet.sandbox.get("pod", next(iter(group.script.pods)), group.namespace)
             note(f"a pod is {len(msgspec.json.encode(pod)) / 1000:.1f} kB of JSON")
 
@@ -64,19 +67,13 @@ class Load:
         async def all_served():
             return len((await meters.scrape(self.replica))("served_pods")) == len(self.groups)
 
-        await meters.until(all_served, "a value for every group", every=1)
+        await meters.until(all_served, "a value for every group", every=3)
         note(
             f"Ready and served through the API server after {self.ready:.1f} s, every value after "
             f"{time.monotonic() - began:.1f} s and {meters.cpu_seconds(self.replica):.1f} s of CPU; "
             f"{meters.machine_load()}"
         )
-        writes = [-1]
-
-        async def marked():
-            writes.append(sum((await meters.scrape(self.replica))("pod_writes_total")))
-            return writes[-1] == writes[-2] and (writes[-1] or not self.groups)
-
-        await meters.until(marked, "the shrinking groups' pods to be marked", every=2)
+        await asyncio.sleep(meters.HPA_PERIOD)  # For the first writes and Events.
 
     async def measure(self, seconds):
         replica, groups, ages = self.replica, self.groups, [0.0]
@@ -88,8 +85,8 @@ class Load:
             assert sum(series("joined_pods")) >= 0.95 * pods, "the adapter does not see the whole load"
 
         jobs = [(meters.SCRAPE_PERIOD, prometheus)]
-        if groups:
-            jobs.append((POD_LIFETIME / pods, lambda: self.fleet.replace_pod(random.choice(groups))))
+        if awake := [group for group in groups if group.script.pods]:
+            jobs.append((POD_LIFETIME / pods, lambda: self.fleet.replace_pod(random.choice(awake))))
         readings = -sum((await meters.scrape(replica))("scrape_duration_seconds_count"))
         await self.fleet.longest_gap()
         began, cpu = time.monotonic(), meters.cpu_seconds(replica)
@@ -102,7 +99,6 @@ class Load:
         figures = Figures(
             cores=cpu / seconds,
             memory=meters.memory(replica, "VmHWM"),
-            rounds=readings / max(1, len(groups)) / seconds,
             age=max(ages),
             p99=times[int(0.99 * len(times))],
             failed=sum(status != 200 for _, status in reads),
@@ -118,6 +114,25 @@ class Load:
             )
         return figures
 
+    async def set_changing(self, changing):
+        for group in self.groups:
+            group.script.changing = changing
+        await self.fleet.update(*self.groups)
+        if changing:
+            note("with every group's demand changing at every reading:")
+            await asyncio.sleep(5)
+
+    async def wake(self, count):
+        """The seconds from a task to a size above zero in the Deployment, for some of the sleeping groups."""
+        waits = []
+        for group in random.sample([group for group in self.groups if not group.script.pods], count):
+            group.script.backlog, began = 100, time.monotonic()
+            await self.fleet.update(group)
+            await meters.until(functools.partial(self.fleet.size_of, group), "a group to wake", every=0.02)
+            waits.append(time.monotonic() - began)
+        note(f"{count} wakes: median {statistics.median(waits):.2f} s; {meters.machine_load()}")
+        return waits
+
     async def multiply_tasks(self, factor):
         note(f"with {factor} times the tasks:")
         for group in self.groups:
@@ -126,13 +141,13 @@ class Load:
 
 
 @contextlib.asynccontextmanager
-async def running(groups, size, command=()):
+async def running(groups, size, command=(), asleep=0):
     with Sandbox(bare=True) as sandbox:
         adapter = Adapter(sandbox)
         adapter.install()
         async with open_fleet(sandbox) as fleet:
             load = Load(fleet, adapter)
-            await load.build(groups, size)
+            await load.build(groups, size, asleep)
             await load.start(command)
             yield load
 
@@ -142,48 +157,87 @@ async def measured(groups, size, seconds, command=()):
         return await load.measure(seconds)
 
 
-def judge_growth(verdicts, what, loads):
-    rounds = [figures.rounds for figures in loads.values()]
-    assert max(rounds) / min(rounds) < 1.1, "the loads were read at different paces"
-    verdicts.linear(f"more {what}: CPU", {n: each.cores for n, each in loads.items()}, meters.TIME_SLACK)
-    verdicts.linear(f"more {what}: memory", {n: each.memory for n, each in loads.items()}, meters.SIZE_SLACK)
+async def beside_the_release(groups, size, seconds):
+    """Ours and the release's figures in one cluster, with a steady load and with one that keeps changing."""
+    async with running(groups, size) as load:
+        ours, ready = [await load.measure(seconds)], load.ready
+        await load.set_changing(True)
+        ours.append(await load.measure(seconds / 2))
+        await load.set_changing(False)
+        await asyncio.to_thread(load.adapter.stop, load.replica)
+        print(f"The same, with commit {RELEASE}", flush=True)
+        await load.start(released(load.fleet.sandbox.folder))
+        theirs = [await load.measure(seconds)]
+        await load.set_changing(True)
+        theirs.append(await load.measure(seconds / 2))
+    return ours, theirs, ready
 
 
-async def many_pods(verdicts, seconds):
-    by_workers = {
-        part: await measured(100, round(70 * part), seconds / 4, AT_SLOWEST_PACE)
-        for part in meters.SMALLER_LOADS
+def released(folder):
+    """The command that runs the release."""
+    root = Path(__file__).parents[2]
+    archive = subprocess.run(
+        ["git", "archive", RELEASE, "adapter"], cwd=root, capture_output=True, check=True
+    )
+    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+    return ["env", f"PYTHONPATH={folder}/adapter", sys.executable, "-m", "dask_hpa"]
+
+
+def judge(verdicts, row, ours, theirs, share, memory):
+    verdicts.at_most(f"{row}: CPU", ours[0].cores / theirs[0].cores, share, f"of {RELEASE}'s")
+    verdicts.at_most(f"{row}: CPU, all changing", ours[1].cores / theirs[1].cores, 1, f"of {RELEASE}'s")
+    verdicts.at_most(f"{row}: oldest value", ours[0].age, meters.HPA_PERIOD + 5, "s")
+    verdicts.at_most(f"{row}: oldest value, all changing", ours[1].age, 5, "s")
+    verdicts.at_most(f"{row}: peak memory", ours[1].memory, memory, "MiB")
+    verdicts.at_most(f"{row}: failed reads", ours[0].failed + ours[1].failed, 0)
+
+
+async def many_pods(verdicts, seconds, part):
+    groups = round(100 * part)
+    ours, theirs, _ = await beside_the_release(groups, 70, seconds)
+    judge(verdicts, f"{groups} groups, {groups * 70:,} pods", ours, theirs, 1 / 2, 150)
+
+
+async def many_groups(verdicts, seconds, part):
+    groups = round(1000 * part)
+    ours, theirs, ready = await beside_the_release(groups, 10, seconds)
+    judge(verdicts, row := f"{groups:,} groups, {groups * 10:,} pods", ours, theirs, 1 / 3, 300)
+    verdicts.at_most(f"{row}: Ready", ready, 15, "s")
+    verdicts.at_most(f"{row}: p99 of reads", ours[0].p99, 10, "ms")
+
+
+async def mostly_asleep(verdicts, seconds, part):
+    groups = round(500 * part)
+    async with running(groups, 10, asleep=9 * groups) as load:
+        figures = await load.measure(seconds)
+        waits = await load.wake(20)
+    row = f"{10 * groups:,} groups, nine in ten asleep"
+    verdicts.at_most(f"{row}: CPU", figures.cores, 1, "core")
+    verdicts.at_most(f"{row}: peak memory", figures.memory, 400, "MiB")
+    verdicts.at_most(f"{row}: slowest wake", max(waits), 2, "s")
+    verdicts.at_most(f"{row}: failed reads", figures.failed, 0)
+
+
+async def growth(verdicts, seconds, _part):
+    """No cost may grow faster than the load."""
+    parts, seconds = (*meters.SMALLER_LOADS, 1), seconds / 4
+    loads = {
+        "workers": {n: await measured(100, round(70 * n), seconds, AT_SLOWEST_PACE) for n in parts},
+        "groups": {n: await measured(round(1000 * n), 10, seconds, AT_SLOWEST_PACE) for n in parts},
     }
     async with running(100, 70) as load:
-        large = await load.measure(seconds)
-        by_tasks = {1: large}
+        by_tasks = loads["tasks"] = {1: await load.measure(seconds)}
         for factor in (2, 2, 3):
             await load.multiply_tasks(factor)
-            by_tasks[max(by_tasks) * factor] = await load.measure(seconds / 6)
-    verdicts.at_most("100 groups, 7,000 pods: CPU", large.cores, 0.1, "core")
-    verdicts.at_most("100 groups, 7,000 pods: peak memory", large.memory, 150, "MiB")
-    verdicts.at_most("100 groups, 7,000 pods: failed reads", large.failed, 0)
-    judge_growth(verdicts, "workers", by_workers | {1: large})
-    judge_growth(verdicts, "tasks", by_tasks)
+            by_tasks[max(by_tasks) * factor] = await load.measure(seconds)
+    for what, runs in loads.items():
+        verdicts.linear(f"more {what}: CPU", {n: each.cores for n, each in runs.items()}, meters.TIME_SLACK)
+        verdicts.linear(
+            f"more {what}: memory", {n: each.memory for n, each in runs.items()}, meters.SIZE_SLACK
+        )
 
 
-async def many_groups(verdicts, seconds):
-    by_groups = {
-        part: await measured(round(1000 * part), 10, seconds / 4, AT_SLOWEST_PACE)
-        for part in meters.SMALLER_LOADS
-    }
-    async with running(1000, 10) as load:
-        large = await load.measure(seconds)
-    verdicts.at_most("1,000 groups, 10,000 pods: CPU", large.cores, 0.5, "core")
-    verdicts.at_most("1,000 groups, 10,000 pods: peak memory", large.memory, 300, "MiB")
-    verdicts.at_most("1,000 groups, 10,000 pods: oldest value", large.age, 5, "s")
-    verdicts.at_most("1,000 groups, 10,000 pods: Ready", load.ready, 15, "s")
-    verdicts.at_most("1,000 groups, 10,000 pods: p99 of reads", large.p99, 10, "ms")
-    verdicts.at_most("1,000 groups, 10,000 pods: failed reads", large.failed, 0)
-    judge_growth(verdicts, "groups", by_groups | {1: large})
-
-
-ROWS = {"pods": many_pods, "groups": many_groups}
+ROWS = {"pods": many_pods, "groups": many_groups, "asleep": mostly_asleep, "growth": growth}
 
 
 async def main():
@@ -191,12 +245,13 @@ async def main():
     parser.add_argument("--row", choices=ROWS, action="append")
     # Long enough for every scheduler's address to be looked up again.
     parser.add_argument("--seconds", type=float, default=120)
+    parser.add_argument("--part", type=float, default=1, help="of each row's groups, for a small machine")
     parser.add_argument("--load", type=int, nargs=2, metavar=("GROUPS", "SIZE"), help="only measure this one")
     args, verdicts = parser.parse_args(), meters.Verdicts()
     if args.load:
         return bool((await measured(*args.load, args.seconds)).failed)
     for row in args.row or ROWS:
-        await ROWS[row](verdicts, args.seconds)
+        await ROWS[row](verdicts, args.seconds, args.part)
     return verdicts.close()
 
 

@@ -89,7 +89,8 @@ async def main():
 
         async def exact():
             series = await meters.scrape(replica)
-            known, fresh = series("requested_pods"), [age for age in series("reading_age_seconds") if age < 5]
+            known = series("requested_pods")
+            fresh = [age for age in series("reading_age_seconds") if age < meters.HPA_PERIOD + 5]
             return len(known) == len(fresh) == args.groups and sum(series("joined_pods")) == sum(known)
 
         await meters.until(exact, "the adapter to show exactly the groups that are left, all fresh")
