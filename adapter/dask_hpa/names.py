@@ -38,6 +38,7 @@ WAKER_MANAGER = "dask-hpa-waker"
 # Annotations that the adapter writes on pods.
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 LEAVING_COST = -(2**31)  # The lowest that Kubernetes takes. Only a pod that may be deleted has it.
+PROTECTED_COST = 100
 OUR_COST = "dask-hpa/cost"  # The cost as we last wrote it, so that another writer shows.
 PROTECTED = "dask-hpa/protected"  # The keys of PROTECTIONS that we set, and so may remove.
 PROTECTIONS = {

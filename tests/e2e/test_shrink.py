@@ -23,7 +23,6 @@ def test_idle_pods_go_before_busy_ones(stage):
     stage.wait_for_size(2)
     assert sorted(stage.pods()) == busy
     for name in busy:
-        assert names.DELETION_COST not in stage.notes(name)
         wait_for(lambda name=name: stage.notes(name).items() >= names.PROTECTIONS.items(), "its protection")
     stage.journal.open("long")
     stage.client.gather(tasks)

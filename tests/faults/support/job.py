@@ -62,7 +62,7 @@ class Job:
         stage.wait_for_size(1)
         stage.wait_for_size(0, "spare")
         assert list(stage.pods()) == [newest]
-        assert names.PROTECTED in stage.notes(newest) and names.DELETION_COST not in stage.notes(newest)
+        assert int(stage.notes(newest)[names.DELETION_COST]) == names.PROTECTED_COST
 
         stage.journal.open("late")
         assert self._late.result(timeout=60) == "late"

@@ -1,12 +1,13 @@
 """Keep node autoscalers from consolidating a held pod's node, since a drain might not save that pod.
 
-`dask-hpa/protect-busy` extends this to every busy pod.
+`dask-hpa/protect-busy` extends this to every busy pod. The same write raises the pod's deletion cost, so that
+it also goes last in a shrink that is not ours, as by `kubectl scale`.
 """
 
 from dask_hpa import names
 from dask_hpa.model.cluster import Pod
 from dask_hpa.model.status import Tier
-from dask_hpa.policy.actions.marks import Annotations
+from dask_hpa.policy.actions.marks import Annotations, cost_of
 from dask_hpa.policy.inputs import LastingState
 from dask_hpa.policy.observe.views import GroupView
 from dask_hpa.policy.tuning import PROTECTION_LASTS
@@ -32,6 +33,7 @@ def protect(view: GroupView, now: float) -> dict[str, Annotations]:
             ours = {k: value for k, value in names.PROTECTIONS.items() if k not in pod.others_protections}
             if ours:
                 changes[pod.uid] = {**ours, names.PROTECTED: ",".join(ours)}
+                changes[pod.uid] |= cost_of(names.PROTECTED_COST) if pod.cost is None else {}
     view.remember(LastNeeded(last_needed))
     return changes
 
@@ -43,4 +45,5 @@ def release_from_leaving_nodes(view: GroupView) -> dict[str, Annotations]:
 
 
 def _released(pod: Pod) -> Annotations:
-    return dict.fromkeys((*pod.protected, names.PROTECTED))
+    cost = cost_of(None) if pod.our_cost == names.PROTECTED_COST else {}
+    return dict.fromkeys((*pod.protected, names.PROTECTED)) | cost

@@ -38,4 +38,4 @@ def _patches(
     """The dearest pods' come first."""
     changed = (each for each in view.active if each.pod.uid in marks or each.pod.uid in protections)
     pods = (each.pod for each in sorted(changed, key=lambda each: (-each.tier, each.pod.name)))
-    return tuple(PodPatch(p.name, p.uid, marks.get(p.uid, {}) | protections.get(p.uid, {})) for p in pods)
+    return tuple(PodPatch(p.name, p.uid, protections.get(p.uid, {}) | marks.get(p.uid, {})) for p in pods)

@@ -3,10 +3,9 @@
 from typing import NamedTuple
 
 from dask_hpa.model.cluster import Hpa
-from dask_hpa.policy.forecast.prices import Prices
 from dask_hpa.policy.inputs import Rules, State, Told
 from dask_hpa.policy.observe.views import GroupView
-from dask_hpa.policy.tuning import HOLD_STARTUPS, PERIOD_SLACK, SHORTEST_HOLD
+from dask_hpa.policy.tuning import PERIOD_SLACK, SHORTEST_HOLD
 
 
 class Recent(State, frozen=True):
@@ -43,7 +42,7 @@ def follow_window(view: GroupView, wanted: int, told: Told, rules: Rules, now: f
     window = hpa.down_window if hpa else 0.0
     hold = rules.hpa_period * PERIOD_SLACK  # So that the HPA's window sees every peak.
     if view.group.settings.prefer:  # It learns its own gaps.
-        hold = min(hold, max(SHORTEST_HOLD, Prices.of(view, rules).startup * HOLD_STARTUPS))
+        hold = min(hold, SHORTEST_HOLD)
 
     recent = Recent(replicas, past.highs)
     if replicas > past.size:

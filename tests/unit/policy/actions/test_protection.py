@@ -11,6 +11,7 @@ from tests.unit.world import (
     patched,
     pod,
     reading,
+    worker,
     workers,
 )
 
@@ -24,7 +25,9 @@ def test_busy_pods_are_protected_and_released_when_idle():
     cpu, idle = patched(cpu, busy), reading(SHORT, workers(cpu))
     assert not world.see(cpu, idle, after=5).patches
     released = world.see(cpu, idle, after=30).patches[0].annotations
-    assert released == dict.fromkeys([*names.PROTECTIONS, names.PROTECTED])
+    assert released == dict.fromkeys(
+        [*names.PROTECTIONS, names.PROTECTED, names.DELETION_COST, names.OUR_COST]
+    )
 
 
 def test_a_users_own_protection_is_left_alone():
@@ -53,3 +56,11 @@ def test_by_default_a_held_pod_is_protected_while_its_node_is_seen_to_stay(
 def test_a_node_that_is_going_away_releases_a_held_pod_at_once():
     cpu = group(pods=[pod("a", protected=tuple(names.PROTECTIONS), node_leaving=True)])
     assert patched(cpu, decide(cpu, LONG, workers(cpu, tasks=1))).pods[0].protected == ()
+
+
+def test_a_held_pod_goes_last_in_a_shrink_that_is_not_ours_and_first_once_it_is_emptied():
+    cpu, world = group(pods=2, window=0), World()
+    cpu = patched(cpu, world.see(cpu, reading(LONG, [worker(cpu, 0, tasks=1), worker(cpu, 1, tasks=0)])))
+    assert [each.cost for each in cpu.pods] == [names.PROTECTED_COST, None]
+    cpu = patched(cpu, world.see(cpu, reading([], [worker(cpu, 0), worker(cpu, 1, keys=1)]), after=30))
+    assert [(each.cost, each.protected) for each in cpu.pods] == [(names.LEAVING_COST, ()), (None, ())]

@@ -40,7 +40,10 @@ def test_pods_go_in_order_of_what_they_would_lose():
     ]
     decision = settle(cpu, reading(SHORT, present))
     assert order(decision) == list("fedcba")
-    assert [verdict.cost for verdict in decision.pods] == [names.LEAVING_COST] * 4 + [None] * 2
+    assert [verdict.cost for verdict in decision.pods] == [names.LEAVING_COST] * 4 + [
+        None,
+        names.PROTECTED_COST,
+    ]
 
 
 def test_the_busy_three_of_ten_are_the_ones_kept():
