@@ -62,5 +62,6 @@ def test_a_held_pod_goes_last_in_a_shrink_that_is_not_ours_and_first_once_it_is_
     cpu, world = group(pods=2, window=0), World()
     cpu = patched(cpu, world.see(cpu, reading(LONG, [worker(cpu, 0, tasks=1), worker(cpu, 1, tasks=0)])))
     assert [each.cost for each in cpu.pods] == [names.PROTECTED_COST, None]
-    cpu = patched(cpu, world.see(cpu, reading([], [worker(cpu, 0), worker(cpu, 1, keys=1)]), after=30))
+    for _ in range(2):
+        cpu = patched(cpu, world.see(cpu, reading([], [worker(cpu, 0), worker(cpu, 1, keys=1)]), after=30))
     assert [(each.cost, each.protected) for each in cpu.pods] == [(names.LEAVING_COST, ()), (None, ())]
