@@ -5,6 +5,7 @@ import shutil
 from playwright.async_api import async_playwright
 
 _NO_CALLS_HOME = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+_ONCE_DRAWN = "async (chart) => { while (!chart.onpointermove) await new Promise(requestAnimationFrame) }"
 
 
 @contextlib.asynccontextmanager
@@ -20,7 +21,7 @@ async def chromium():
 
 async def point_at(chart, share):
     """Moves the pointer to that share of the chart's width."""
-    await chart.locator("canvas").first.wait_for()
+    await chart.evaluate(_ONCE_DRAWN)
     await chart.scroll_into_view_if_needed()
     box = await chart.bounding_box()
     await chart.page.mouse.move(box["x"] + share * box["width"], box["y"] + box["height"] / 2, steps=5)

@@ -143,6 +143,14 @@ async def test_it_updates_itself_and_says_who_is_silent(site):
     await expect(tab.get_by_role("status")).to_contain_text("The scheduler does not answer")
 
 
+async def test_a_finger_gets_the_cause_too(site):
+    tab = await site.start(has_touch=True, is_mobile=True, timezone_id="Asia/Kolkata")
+    await tab.goto(f"{site.url}/dask-hpa")
+    await expect(await tooltip(tab, 0.15)).not_to_contain_text(GROWTH)
+    await tab.locator(".chart").tap()
+    await expect(tab.get_by_role("tooltip")).to_contain_text(GROWTH)
+
+
 async def test_names_stay_text(site):
     tab = await site.start(viewport={"width": 375, "height": 700})
     reasons = (because(Cause.IMAGE_PULL, HOSTILE),)

@@ -58,19 +58,13 @@ function newChart(place) {
   });
   const band = (bottom, top, look) =>
     plot.quad({ left: { field: "from" }, right: { field: "to" }, bottom, top, source, ...look });
-  band(0, { field: "peak" }, { fill_color: color("working"), fill_alpha: 0.25, line_color: null });
+  band(0, { field: "peak" }, { color: color("working"), fill_alpha: 0.25 });
   band(0, { field: "working" }, { color: color("working") });
   band({ field: "working" }, { field: "present" }, { fill_color: color("starting"), line_color: null });
   const line = new Bokeh.ColumnDataSource({ data: { x: [], y: [] } });
   plot.line({ x: { field: "x" }, y: { field: "y" }, source: line, color: color("ink"), line_width: 2 });
   const whole = band(0, { field: "ceiling" }, { color: color("ink"), alpha: 0, hover_fill_alpha: 0.15 });
-  // Some releases of Bokeh take a tooltip's text for HTML, so Bokeh is given none.
-  let shown = [];
-  const execute = (_, { geometry }) => {
-    const step = shown.find(({ at, until }) => onAxis(at) <= geometry.x && geometry.x < onAxis(until));
-    place.nextElementSibling.textContent = step?.words ?? "";
-  };
-  plot.add_tools(new Bokeh.HoverTool({ renderers: [whole], tooltips: null, callback: { execute } }));
+  plot.add_tools(new Bokeh.HoverTool({ renderers: [whole], tooltips: null }));
   for (const axis of [...plot.below, ...plot.left]) {
     axis.setv({ major_label_text_color: color("faint"), minor_tick_line_color: null });
     axis.setv({ axis_line_color: color("rule"), major_tick_line_color: color("rule") });
@@ -82,7 +76,16 @@ function newChart(place) {
     formatter[scale] = Array.isArray(formatter[scale]) ? [format] : format; // A list in Bokeh 2.
   }
   plot.left[0].ticker.setv({ min_interval: 1, desired_num_ticks: 4 });
-  Bokeh.Plotting.show(plot, place);
+
+  // Bokeh's own tooltips ignore a finger, and some releases take their text for HTML.
+  let shown = [];
+  Bokeh.Plotting.show(plot, place).then((view) => {
+    place.onpointermove = place.onpointerdown = ({ clientX }) => {
+      const x = view.frame.x_scale.invert(clientX - place.getBoundingClientRect().left);
+      const step = shown.find(({ at, until }) => onAxis(at) <= x && x < onAxis(until));
+      place.nextElementSibling.textContent = step?.words ?? "";
+    };
+  });
 
   return (steps, since) => {
     shown = steps;
