@@ -18,6 +18,7 @@ ASKED_AT_ONCE = 16
 ANSWER_WITHIN, REST, SHUT_FOR = 3.0, 5.0, 60.0
 HEARTBEAT_LAG = 2.0
 STRIKES = 3
+ANY_GPU_TAKES = 32 * 2**20  # A small part of what merely starting CUDA takes.
 
 
 def group_of(pod_name: str) -> str:
@@ -103,7 +104,7 @@ class Recipients:
     def trusted(self, peer: Peer, leaver: Peer) -> int:
         """What a GPU of unknown size may be given: no more than one is seen to hold."""
         alike = (other for other in self.running if other.group == peer.group)
-        return max(other.most_on_device for other in (leaver, *alike))
+        return max(ANY_GPU_TAKES, *(other.most_on_device for other in (leaver, *alike)))
 
     async def choose(
         self, leaver: Peer, able: Sequence[Peer], size: int, needs_device: bool, last: bool
