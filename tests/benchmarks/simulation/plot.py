@@ -52,7 +52,8 @@ def draw_one_job():
 def draw(rows):
     figure = Figure(figsize=(8, 4), dpi=130, layout="constrained")
     axes = figure.subplots()
-    for labels, colour, line in ((OURS, "#d94801", "-"), (PEERS, "#555555", "")):
+    for known, colour, line in ((OURS, "#d94801", "-"), (PEERS, "#555555", "")):
+        labels = {scaler: known[scaler] for scaler in known if any(row["scaler"] == scaler for row in rows)}
         times, costs, _ = zip(*(ratios(rows, scaler) for scaler in labels), strict=True)
         axes.plot(costs, times, marker="o", linestyle=line, color=colour)
         for label, point in zip(labels.values(), zip(costs, times, strict=True), strict=True):
