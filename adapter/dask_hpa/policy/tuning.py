@@ -56,6 +56,7 @@ CLOCKWORK_RETURNS, CLOCKWORK_SHARE = 3, 0.6  # So many jobs, and this share, at 
 FILL, PROCESS_FILL = 0.6, 0.7  # Of a worker's memory. Dask spills when its results, or its process, pass it.
 LEAST_FILL = 0.2  # Of that memory, which is left for results however large the process is.
 UNKNOWN_MEMORY = 2**30  # Bytes that any worker is trusted with.
+ANY_GPU_TAKES = 32 * 2**20  # Bytes. A small part of what merely starting CUDA takes.
 DOUBT_LASTS = 900.0  # Without the probe, memory that may be results or a leak keeps pods for this long.
 STRANDED_AFTER = 10.0  # A leaving worker that has placed no result for this long has nowhere to put them.
 EXPIRE_TOGETHER = 20.0  # Workers that expire this close to each other can't save each other's results.

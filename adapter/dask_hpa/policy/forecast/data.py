@@ -10,7 +10,7 @@ from dask_hpa.policy.forecast.placement import Work
 from dask_hpa.policy.inputs import LastingState
 from dask_hpa.policy.observe.timers import timer
 from dask_hpa.policy.observe.views import GroupView
-from dask_hpa.policy.tuning import FILL, LEAST_FILL, PROCESS_FILL, UNKNOWN_MEMORY
+from dask_hpa.policy.tuning import ANY_GPU_TAKES, FILL, LEAST_FILL, PROCESS_FILL, UNKNOWN_MEMORY
 
 
 class Stranded(LastingState, frozen=True):
@@ -76,12 +76,12 @@ def _has_room(taker: GroupView, charged: int, more: int) -> bool:
 def pods_for(size: int, view: GroupView, on_device: bool = False) -> int:
     """Where no limit is known, a worker is trusted with no more than one is seen to hold."""
     workers = holders(view)
-    seen, needed = max([1, *(worker.bytes for worker in workers)]), 0.0
+    seen, needed = max([worker.bytes for worker in workers], default=0), 0.0
     if device_limit := min((worker.device_limit for worker in workers if worker.device_limit), default=0):
         on_devices = sum(worker.device_bytes for worker in workers)
         needed, size = on_devices / (FILL * device_limit), size - on_devices
     elif on_device:
-        needed = size / seen
+        needed = size / max(seen, ANY_GPU_TAKES)
     per_worker: float = max(UNKNOWN_MEMORY, seen)
     if limit := view.shape.memory:
         # What all its workers carry, such as a big import, a new one would carry too. Not so a leak.

@@ -118,6 +118,11 @@ def test_results_in_gpu_memory_keep_the_gpus_that_they_need(report, pods):
     assert decide(gpu, [], workers(gpu, keys=1, bytes=6 * GIB, **report), device_data=True).wanted == pods
 
 
+def test_a_few_megabytes_on_gpus_of_unknown_size_keep_one_pod():
+    gpu = group("gpu", 2, resources=GPU)
+    assert decide(gpu, [], workers(gpu, keys=1, bytes=6 * 2**20), device_data=True).wanted == 1
+
+
 def test_a_copy_that_makes_progress_buys_no_pod_and_a_stuck_one_buys_one():
     cpu, world = group(pods=[pod("old", terminating=True), pod("full")]), World()
 
