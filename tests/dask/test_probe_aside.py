@@ -111,11 +111,62 @@ async def test_a_probe_without_a_key_sets_no_worker_aside(probed):
 
 
 @pytest.mark.parametrize("direct", [False, True])
-async def test_a_scatter_to_a_worker_that_is_aside_brings_it_back(keyed, direct):
+@pytest.mark.parametrize("prefix", ["tcp://", ""])
+async def test_a_scatter_to_a_worker_that_is_aside_brings_it_back(keyed, direct, prefix):
     going = await keyed.worker("going")
     await ask(keyed, "going")
     await stands(keyed, going="empty")
-    assert await (await keyed.client.scatter(1, workers=[going.address], direct=direct)) == 1
+    assert (
+        await (await keyed.client.scatter(1, workers=[f"{prefix}127.0.0.1:{going.port}"], direct=direct)) == 1
+    )
+
+
+@pytest.mark.parametrize("direct", [False, True])
+async def test_a_pod_is_not_empty_while_a_scatter_is_on_its_way_to_it(keyed, direct):
+    going, arrived, go_on = await keyed.worker("going"), asyncio.Event(), asyncio.Event()
+    store = going.handlers["update_data"]
+
+    async def slowly(**options):
+        arrived.set()
+        await go_on.wait()
+        return store(**options)
+
+    going.handlers["update_data"] = slowly
+    scattering = asyncio.ensure_future(keyed.client.scatter(b"large", direct=direct))
+    await arrived.wait()
+    await keyed.worker("staying")
+    await ask(keyed, "going")
+    assert [(await keyed.read()).shrinks.pods for _ in range(20)] == [{"going": "emptying"}] * 20
+    go_on.set()
+    value = await scattering
+    await stands(keyed, going="empty")
+    assert await value == b"large"
+
+
+async def test_a_rebalance_moves_nothing_to_a_pod_that_is_aside(keyed):
+    scheduler = keyed.scheduler
+    scheduler.extensions["amm"].stop()
+    scheduler.MEMORY_REBALANCE_MEASURE, scheduler.MEMORY_REBALANCE_SENDER_MIN = "managed", 0
+    scheduler.MEMORY_REBALANCE_HALF_GAP = 0
+    await keyed.worker("full")
+    values = await keyed.client.scatter([bytes([n]) * 10**5 for n in range(12)])
+    other, going = await keyed.worker("other"), await keyed.worker("going")
+    await ask(keyed, "going")
+    await until(
+        lambda: all(worker.memory.managed or not worker.has_what for worker in scheduler.workers.values())
+    )
+    await keyed.client.rebalance()
+    assert (len(other.data), len(going.data)) == (6, 0)
+    assert len(await keyed.client.gather(values)) == 12
+
+
+async def test_a_pin_that_is_set_later_brings_its_worker_back(keyed):
+    going = await keyed.worker("going")
+    later = keyed.client.submit(str, keyed.client.submit(brief, "never", resources={"absent": 1}))
+    await until(lambda: later.key in keyed.scheduler.tasks)
+    await ask(keyed, "going")
+    await keyed.client.scheduler.set_restrictions(worker={later.key: [going.address]})
+    assert named(await stands(keyed), "going").hold == "pinned"
 
 
 async def test_dasks_own_ways_to_follow_and_fetch_results_keep_no_pod(kube):
@@ -124,10 +175,13 @@ async def test_dasks_own_ways_to_follow_and_fetch_results_keep_no_pod(kube):
     await wait(futures)
     await client.who_has()
     await client.has_what()
-    await client.gather(futures, direct=True)
+    copies = await client.scatter([b"everywhere"], broadcast=True)
+    for _ in range(3):
+        await client.gather([*futures, *copies], direct=True)
     kube.low = 1
     await kube.until(lambda: len(kube.pods) == 1)
     assert not kube.losses() and len(await client.gather(futures)) == len(starts) == 2
+    assert Activity.LOCATED not in kube.activities().values()
 
 
 def submit_from_a_task(name):
@@ -158,6 +212,7 @@ async def persist_in_a_task(kube):
 async def locate(kube):
     futures = await on_each(kube, brief)
     await kube.cluster.client.who_has(futures)
+    await kube.cluster.client.gather(futures, direct=False)
     return futures
 
 
@@ -181,6 +236,15 @@ async def test_a_pod_that_cannot_be_emptied_stays_in_service_until_that_is_over(
         future.release()
     await kube.until(lambda: len(kube.pods) == 1)
     assert not kube.losses()
+
+
+async def test_a_loop_that_keeps_locating_results_leaves_no_worker_aside(kube):
+    futures, kube.low = await on_each(kube, brief), 1
+    while set(kube.activities().values()) != {Activity.LOCATED}:
+        await kube.cluster.client.who_has(futures)
+        await kube.second()
+    await kube.until(lambda: not kube.aside())
+    assert len(kube.pods) == 2
 
 
 async def test_a_long_task_that_comes_as_the_hpa_reads_starts_on_no_pod_that_goes(kube):

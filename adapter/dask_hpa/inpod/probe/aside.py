@@ -123,7 +123,7 @@ class Aside:
                 self.set_status(status="closing_gracefully", worker=worker.address, stimulus_id=STIMULUS)
             elif not (leaver.workers[worker].done() and self.has_something(worker)):
                 continue
-            leaver.workers[worker] = asyncio.ensure_future(self.empty(worker))
+            leaver.workers[worker] = asyncio.ensure_future(self.empty(worker, leaver))
 
     def status_reported(self, status: str, worker: str, **message: Any) -> None:
         """A worker that joins from a pod that is aside must not be running even for a moment."""
@@ -141,19 +141,17 @@ class Aside:
         return bool(worker.processing or worker.has_what or promised)
 
     def is_empty(self, worker: Any, leaver: Leaver) -> bool:
-        may_get_data = any(began < leaver.since for began, _ in self.holds.scatters)
-        return leaver.workers[worker].done() and not self.has_something(worker) and not may_get_data
+        settled = leaver.workers[worker].done() and not self.holds.may_get_data(leaver.since)
+        return settled and not self.has_something(worker)
 
-    async def empty(self, worker: Any) -> None:
+    async def empty(self, worker: Any, leaver: Leaver) -> None:
         inspected = False
         while not inspected or self.has_something(worker):
             try:
-                if worker.processing:
+                if worker.processing or self.holds.may_get_data(leaver.since):
                     inspected = False  # A task may start a client.
-                elif not inspected or self.holds.needs_inspection(worker):
+                elif not inspected:
                     inspected = await self.holds.inspect(worker)
-                    if self.holds.needs_inspection(worker):
-                        await asyncio.sleep(1)
                 elif not self.holds.reason(worker) and await self.move_results(worker):
                     continue
             except Exception:
@@ -164,7 +162,8 @@ class Aside:
 
     async def move_results(self, worker: Any) -> bool:
         """A result is dropped here once a running worker has it. Returns whether any was."""
-        running, tasks = self.scheduler.running, list(islice(worker.has_what, RESULTS_AT_ONCE))
+        running, in_doubt = self.scheduler.running, self.holds.located.is_in_doubt
+        tasks = [task for task in islice(worker.has_what, RESULTS_AT_ONCE) if not in_doubt(task)]
         if copied := [task.key for task in tasks if not running.isdisjoint(task.who_has)]:
             self.drop_copies(worker.address, copied, stimulus_id=STIMULUS)
             await asyncio.sleep(0)

@@ -78,10 +78,10 @@ def start_parts(scheduler: Any) -> None:
     exchange.page = install("page", lambda: Page(scheduler))
 
     if exchange.key:  # Without it anyone could give the advice, so no worker is set aside.
-        safeguards = {
+        safeguards: dict[str, Callable[[], object]] = {
             "pins": holds.watch_pins,
-            "scatters": holds.watch_scatters,
-            "located results": holds.watch_who_has,
+            "deliveries": holds.watch_deliveries,
+            "located results": holds.located.watch,
             "restarts": holds.watch_restarts,
             "shuffles": holds.check_shuffles,
         }

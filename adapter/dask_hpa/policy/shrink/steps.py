@@ -40,7 +40,7 @@ def shrink(view: GroupView, wanted: int, told: Told, allocation: Allocation) -> 
         return Shrink(window, replicas, [], [], replicas, replicas if view.group.frozen else window.held)
 
     size = _next_size(view, hpa, window)
-    chosen = _chosen(view, size, allocation)
+    chosen = _chosen(view, size, window, allocation)
     emptied = [each for each in chosen if _is_emptied(view, each)]
     asking = view.asks and bool(chosen) and not any(each.aside == "recalled" for each in view.active)
     locked = not view.asks or (asking and _lock(view, allocation))
@@ -65,12 +65,13 @@ def needs_lock(view: GroupView, told: Told, now: float) -> bool:
     return len(view.active) > replicas or max(lowest, hpas_own_floor(hpa, told, now)) < replicas
 
 
-def _chosen(view: GroupView, size: int, allocation: Allocation) -> list[PodView]:
+def _chosen(view: GroupView, size: int, window: Window, allocation: Allocation) -> list[PodView]:
     shrinks = allocation.reading.shrinks
     if size >= view.group.replicas or (shrinks and (shrinks.restarting or shrinks.missing)):
         return []
     if in_rollout(view):
-        return list(view.active) if all(each.tier <= Tier.EMPTY for each in view.active) else []
+        unused = not window.held and all(each.tier <= Tier.EMPTY for each in view.active)
+        return list(view.active) if unused else []
     return choose(view, len(view.active) - size, allocation.groups)
 
 
