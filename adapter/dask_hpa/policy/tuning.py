@@ -65,6 +65,7 @@ EXPIRE_TOGETHER = 20.0  # Workers that expire this close to each other can't sav
 
 HPA_LAG = 10.0  # From giving a number to the HPA to seeing the Deployment change. It is usually below 0.1.
 SHORTEST_HOLD = 3.0  # Bridges the moment between two computations of one program.
+HOLD_STARTUPS = 0.1  # In start-ups. The dearer a pod is to replace, the longer that moment may be.
 PERIOD_SLACK = 1.1  # In HPA periods. Its passes come a little more than one apart.
 LARGE_DATA = 2**30  # Bytes. Copying this much takes long enough to outrank freeing a node.
 STUCK_AFTER = 120.0  # Setting aside and marking take two readings, so this is a fault.

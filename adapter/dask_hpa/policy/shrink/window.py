@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 from dask_hpa.model.cluster import Hpa
 from dask_hpa.policy.inputs import Rules, State, Told
+from dask_hpa.policy.observe.startup import expected_startup
 from dask_hpa.policy.observe.views import GroupView
-from dask_hpa.policy.tuning import PERIOD_SLACK, SHORTEST_HOLD
+from dask_hpa.policy.tuning import HOLD_STARTUPS, PERIOD_SLACK, SHORTEST_HOLD
 
 
 class Recent(State, frozen=True):
@@ -42,7 +43,7 @@ def follow_window(view: GroupView, wanted: int, told: Told, rules: Rules, now: f
     window = hpa.down_window if hpa else 0.0
     hold = rules.hpa_period * PERIOD_SLACK  # So that the HPA's window sees every peak.
     if view.group.settings.prefer:  # It learns its own gaps.
-        hold = min(hold, SHORTEST_HOLD)
+        hold = min(hold, max(SHORTEST_HOLD, expected_startup(view) * HOLD_STARTUPS))
 
     recent = Recent(replicas, past.highs)
     if replicas > past.size:
