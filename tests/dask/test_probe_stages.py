@@ -2,8 +2,9 @@
 
 import dask.array as da
 
+from dask_hpa.inpod.probe.stages import MAX_STAGES
 from dask_hpa.model.reading import Stage
-from dask_hpa.scrape.probe_reply import MAX_STAGES, ROUTE
+from dask_hpa.scrape.probe_reply import ROUTE
 from tests.dask.support import held, until
 
 
