@@ -61,7 +61,7 @@ def draw(rows):
     axes.set_xlim(0.5, 1.25 * max(costs))
     axes.margins(y=0.12)
     axes.set(xlabel="Pod-seconds, against the operator's", ylabel="Job time, against the operator's")
-    axes.set_title("Simulated days of work. Lower and further left is better.", loc="left")
+    axes.set_title("Simulated work. Lower and further left is better.", loc="left")
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(DOCS / "time-and-cost.png")
 
