@@ -8,7 +8,7 @@ metadata:
   labels:
     app.kubernetes.io/name: dask-hpa
     app.kubernetes.io/instance: "dask-hpa"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -27,7 +27,7 @@ metadata:
   labels:
     app.kubernetes.io/name: dask-hpa
     app.kubernetes.io/instance: "dask-hpa"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 ---
 # Source: dask-hpa/templates/state.yaml
 apiVersion: v1
@@ -38,7 +38,7 @@ metadata:
   labels:
     app.kubernetes.io/name: dask-hpa
     app.kubernetes.io/instance: "dask-hpa"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 type: Opaque
 
 ---
@@ -51,7 +51,7 @@ metadata:
   labels:
     app.kubernetes.io/name: dask-hpa
     app.kubernetes.io/instance: "dask-hpa"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 ---
 # Source: dask-hpa/templates/state.yaml
 apiVersion: v1
@@ -62,7 +62,7 @@ metadata:
   labels:
     app.kubernetes.io/name: dask-hpa
     app.kubernetes.io/instance: "dask-hpa"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 ---
 # Source: dask-hpa/templates/state.yaml
 apiVersion: v1
@@ -73,7 +73,7 @@ metadata:
   labels:
     app.kubernetes.io/name: dask-hpa
     app.kubernetes.io/instance: "dask-hpa"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 ---
 # Source: dask-hpa/templates/state.yaml
 apiVersion: v1
@@ -84,7 +84,7 @@ metadata:
   labels:
     app.kubernetes.io/name: dask-hpa
     app.kubernetes.io/instance: "dask-hpa"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 ---
 # Source: dask-hpa/templates/state.yaml
 apiVersion: v1
@@ -95,7 +95,7 @@ metadata:
   labels:
     app.kubernetes.io/name: dask-hpa
     app.kubernetes.io/instance: "dask-hpa"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 ---
 # Source: dask-hpa/templates/state.yaml
 apiVersion: v1
@@ -106,7 +106,7 @@ metadata:
   labels:
     app.kubernetes.io/name: dask-hpa
     app.kubernetes.io/instance: "dask-hpa"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 ---
 # Source: dask-hpa/templates/state.yaml
 apiVersion: v1
@@ -117,7 +117,7 @@ metadata:
   labels:
     app.kubernetes.io/name: dask-hpa
     app.kubernetes.io/instance: "dask-hpa"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 ---
 # Source: dask-hpa/templates/state.yaml
 apiVersion: v1
@@ -128,7 +128,7 @@ metadata:
   labels:
     app.kubernetes.io/name: dask-hpa
     app.kubernetes.io/instance: "dask-hpa"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 ---
 # Source: dask-hpa/templates/state.yaml
 apiVersion: v1
@@ -139,7 +139,7 @@ metadata:
   labels:
     app.kubernetes.io/name: dask-hpa
     app.kubernetes.io/instance: "dask-hpa"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 ---
 # Source: dask-hpa/templates/state.yaml
 apiVersion: v1
@@ -150,7 +150,7 @@ metadata:
   labels:
     app.kubernetes.io/name: dask-hpa
     app.kubernetes.io/instance: "dask-hpa"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 ---
 # Source: dask-hpa/templates/state.yaml
 apiVersion: v1
@@ -161,7 +161,7 @@ metadata:
   labels:
     app.kubernetes.io/name: dask-hpa
     app.kubernetes.io/instance: "dask-hpa"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 ---
 # Source: dask-hpa/templates/state.yaml
 apiVersion: v1
@@ -172,7 +172,7 @@ metadata:
   labels:
     app.kubernetes.io/name: dask-hpa
     app.kubernetes.io/instance: "dask-hpa"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 ---
 # Source: dask-hpa/templates/state.yaml
 apiVersion: v1
@@ -183,7 +183,7 @@ metadata:
   labels:
     app.kubernetes.io/name: dask-hpa
     app.kubernetes.io/instance: "dask-hpa"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 ---
 # Source: dask-hpa/templates/state.yaml
 apiVersion: v1
@@ -194,7 +194,7 @@ metadata:
   labels:
     app.kubernetes.io/name: dask-hpa
     app.kubernetes.io/instance: "dask-hpa"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 ---
 # Source: dask-hpa/templates/state.yaml
 apiVersion: v1
@@ -205,7 +205,7 @@ metadata:
   labels:
     app.kubernetes.io/name: dask-hpa
     app.kubernetes.io/instance: "dask-hpa"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 ---
 # Source: dask-hpa/templates/state.yaml
 apiVersion: v1
@@ -216,7 +216,7 @@ metadata:
   labels:
     app.kubernetes.io/name: dask-hpa
     app.kubernetes.io/instance: "dask-hpa"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 ---
 # Source: dask-hpa/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -226,7 +226,7 @@ metadata:
   labels:
     app.kubernetes.io/name: dask-hpa
     app.kubernetes.io/instance: "dask-hpa"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
@@ -281,7 +281,7 @@ metadata:
   labels:
     app.kubernetes.io/name: dask-hpa
     app.kubernetes.io/instance: "dask-hpa"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     rbac.authorization.k8s.io/aggregate-to-view: "true"
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
@@ -305,7 +305,7 @@ metadata:
   labels:
     app.kubernetes.io/name: dask-hpa
     app.kubernetes.io/instance: "dask-hpa"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: dask-hpa}
 subjects:
   - kind: ServiceAccount
@@ -322,7 +322,7 @@ metadata:
   labels:
     app.kubernetes.io/name: dask-hpa
     app.kubernetes.io/instance: "dask-hpa"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -362,7 +362,7 @@ metadata:
   labels:
     app.kubernetes.io/name: dask-hpa
     app.kubernetes.io/instance: "dask-hpa"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: dask-hpa}
 subjects:
   - kind: ServiceAccount
@@ -378,7 +378,7 @@ metadata:
   labels:
     app.kubernetes.io/name: dask-hpa
     app.kubernetes.io/instance: "dask-hpa"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: extension-apiserver-authentication-reader}
 subjects:
   - kind: ServiceAccount
@@ -394,7 +394,7 @@ metadata:
   labels:
     app.kubernetes.io/name: dask-hpa
     app.kubernetes.io/instance: "dask-hpa"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   selector:
     app.kubernetes.io/name: dask-hpa
@@ -412,7 +412,7 @@ metadata:
   labels:
     app.kubernetes.io/name: dask-hpa
     app.kubernetes.io/instance: "dask-hpa"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   replicas: 2
   strategy:
@@ -428,7 +428,7 @@ spec:
       labels:
         app.kubernetes.io/instance: dask-hpa
         app.kubernetes.io/name: dask-hpa
-        app.kubernetes.io/version: 0.2.0
+        app.kubernetes.io/version: 0.3.0
     spec:
       serviceAccountName: dask-hpa
       # A Service called dask-hpa would inject DASK_HPA_PORT, which is one of our settings.
@@ -438,7 +438,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: adapter
-          image: "dask-hpa:0.2.0"
+          image: "dask-hpa:0.3.0"
           imagePullPolicy: IfNotPresent
           command: [dask-hpa]
           args:
@@ -511,7 +511,7 @@ metadata:
   labels:
     app.kubernetes.io/name: dask-hpa
     app.kubernetes.io/instance: "dask-hpa"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   group: custom.metrics.k8s.io
   version: v1beta1
@@ -530,7 +530,7 @@ metadata:
   labels:
     app.kubernetes.io/name: dask-hpa
     app.kubernetes.io/instance: "dask-hpa"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   group: custom.metrics.k8s.io
   version: v1beta2
@@ -552,7 +552,7 @@ metadata:
   labels:
     app.kubernetes.io/name: dask-hpa
     app.kubernetes.io/instance: "dask-hpa"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -604,7 +604,7 @@ metadata:
   labels:
     app.kubernetes.io/name: dask-hpa
     app.kubernetes.io/instance: "dask-hpa"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -643,7 +643,7 @@ metadata:
   labels:
     app.kubernetes.io/name: dask-hpa
     app.kubernetes.io/instance: "dask-hpa"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   policyName: dask-hpa-pods
   validationActions: [Deny]
@@ -656,7 +656,7 @@ metadata:
   labels:
     app.kubernetes.io/name: dask-hpa
     app.kubernetes.io/instance: "dask-hpa"
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   policyName: dask-hpa-apiservices
   validationActions: [Deny]
