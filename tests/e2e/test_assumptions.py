@@ -114,8 +114,7 @@ async def test_reloading_credentials_leaves_no_keys_behind(sandbox, tmp_path, mo
         for _ in range(3):
             kube._authenticated_at -= 2 * client.CREDENTIALS_LIFETIME
             await kube.get("/version")
-            assert len(list(tmp_path.iterdir())) == 3, "the CA, the certificate and the key"
-    assert not list(tmp_path.iterdir())
+            assert not list(tmp_path.iterdir())
 
 
 async def test_time_without_the_api_server_does_not_count_as_a_schedulers_absence(sandbox, namespace):
@@ -128,12 +127,12 @@ async def test_time_without_the_api_server_does_not_count_as_a_schedulers_absenc
         strangers = UnmappedWorkers(key, kube, Inventory(Config()))
         source = Source(key, kube, *turns, session, Config(), Telemetry(Store()), strangers)
         await source.refresh()
-        assert source.snapshot(()).absent_since
+        assert source.snapshot((), {}).absent_since
         source.fail("kubernetes", "no answer")
-        assert source.snapshot(()).absent_since is None
+        assert source.snapshot((), {}).absent_since is None
         back = clock.now()
         await source.refresh()
-        assert source.snapshot(()).absent_since >= back
+        assert source.snapshot((), {}).absent_since >= back
 
 
 async def test_following_a_quiet_object_takes_one_watch(sandbox, namespace):
@@ -150,4 +149,5 @@ async def test_following_a_quiet_object_takes_one_watch(sandbox, namespace):
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(9):
                 await follow(kube, [target], "test", step)
-    assert calls == [200] and len(seen) == 2, "one step at the start, and one for the object's present state"
+    assert calls == [200, 200], "one list and one watch"
+    assert len(seen) == 2, "one step at the start, and one for the object's present state"

@@ -77,7 +77,7 @@ def test_a_quota_is_the_cause_in_explain_status_events_and_the_gauge(stage, sand
     wait_for(lambda: stage.events("AtMaximum"), "an Event for the new reason")
     wait_for(lambda: stage.events("HeldByLongTask"), "the running task to count as long")
     row = user.ok("status").splitlines()[1].split()
-    assert (row[:7], row[8]) == (["workers", "6", "4", "1", "1", "1", "0"], "BlockedByQuota")
+    assert (row[:7], row[8]) == (["workers", "4", "4", "1", "1", "1", "0"], "BlockedByQuota")
     causes = {reason["cause"] for reason in user.json("explain workers")["reasons"]}
     assert causes == gauged(stage) == {"BlockedByQuota", "AtMaximum", "HeldByLongTask"}
 

@@ -128,7 +128,7 @@ def learn(replica, seconds):
 
 
 def usual(replica):
-    return replica.learnt.recall(UID, Startups).usual
+    return next(iter(replica.learnt.recall(UID, Startups).watched), None)
 
 
 async def test_only_the_leader_writes_and_a_follower_takes_its_word(start):

@@ -92,9 +92,7 @@ def test_a_sidecar_that_only_the_live_pods_have_is_noticed(stage):
     patch = {"spec": {"template": {"spec": {"containers": containers}}}}
     sandbox.patch("replicaset", replica_set["metadata"]["name"], stage.namespace, patch)
     sandbox.patch("deployment", "workers", stage.namespace, {"spec": {"replicas": 1}})
-    wait_for(
-        lambda: "Sidecar: its pods get the sidecar istio-proxy" in cli.run("doctor").output, "the warning"
-    )
+    wait_for(lambda: "Sidecar: its sidecar istio-proxy stops" in cli.run("doctor").output, "the warning")
 
 
 def test_doctor_repeats_a_wrong_setting_that_only_the_adapter_can_see(stage):

@@ -2,7 +2,7 @@
 
 from dask_hpa import names
 from dask_hpa.reasons import Cause
-from tests.e2e.support import holds, manifests, wait_for
+from tests.e2e.support import holds, wait_for
 from tests.e2e.support.stage import NEVER, scaled
 
 GPU = {"GPU": 1}
@@ -57,14 +57,14 @@ def test_a_quota_leaves_the_metric_steady_and_each_count_apart(stage):
 def test_only_the_default_group_shrinks(stage):
     stage.start(scaled(high=3), scaled("highmem", low=2, high=2, memory="8GiB"))
     fixed = stage.wait_for_workers(2, "highmem")
-    tasks = stage.hold(12, "work")
+    tasks = stage.hold(60, "work")
     stage.wait_for_workers(3)
     stage.wait_for_running(5)
     stage.journal.open("work")
-    assert len(stage.client.gather(tasks)) == 12
+    assert len(stage.client.gather(tasks)) == 60
     stage.wait_for_workers(1)
     assert sorted(stage.pods("highmem")) == fixed == stage.wait_for_workers(2, "highmem")
-    assert stage.client.gather(tasks) == [f"work-{index}" for index in range(12)]
+    assert stage.client.gather(tasks) == [f"work-{index}" for index in range(60)]
     assert not stage.journal.reruns()
 
 
@@ -114,11 +114,11 @@ def test_a_stock_scheduler_scales_unrestricted_work_and_holds_a_gpu_group(stage)
 def test_brakes_and_wrong_settings_hold_only_their_own_group(stage):
     def group(name, **annotations):
         notes = {f"dask-hpa/{key}": value for key, value in annotations.items()}
-        return scaled(name, high=9, resources={name: 1}, start_delay=NEVER, annotations=notes)
+        return scaled(name, high=3, resources={name: 1}, start_delay=NEVER, annotations=notes)
 
     stage.start(group("paused", paused="True"), group("trial", observe="yes"))
-    stage.apply([*group("wrong", memory="lots"), group("sound")[-2], *manifests.hpa("sound")])
-    tasks = [stage.hold(3, name, resources={name: 1}) for name in ("paused", "trial", "wrong", "sound")]
+    stage.apply([*group("wrong", memory="lots"), *group("sound")])
+    tasks = [stage.hold(30, name, resources={name: 1}) for name in ("paused", "trial", "wrong", "sound")]
     stage.wait_for_size(3, "sound")
     for name in ("paused", "trial"):
         assert stage.wait_for_decision(lambda d: d.wanted == 3, "its demand to show", name).served == 1

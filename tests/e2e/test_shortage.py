@@ -72,8 +72,8 @@ def test_idle_pods_give_way_under_a_quota(stage):
     stage.journal.open("cpu")
     on_gpu.result(90)
     assert len(stage.client.gather(busy)) == 2
-    assert stage.events("GaveWay")
-    assert "gave way to gpu" in stage.decision("cpu").changes[-1].why
+    assert "that gpu needs" in stage.events("GaveWay")[0]["message"]
+    assert "gave way" in stage.decision("cpu").changes[-1].why
 
 
 @pytest.mark.parametrize("reason", ["TriggeredScaleUp", "Nominated"])

@@ -102,8 +102,12 @@ def _weigh(choice: Choice, route: Route, job: Job, prices: Prices) -> None:
         return
 
     fastest, spans = job.spans(shape, capacity.spare), job.spans(shape, 0)
-    # Tasks that already run end no sooner with more pods, and must not make the others' wait seem free.
-    possible = [index for index, span in enumerate(fastest) if span.end < math.inf and blocks[index].tasks]
+    # Running tasks and unrelated work end no sooner with more pods, and must not make the wait seem free.
+    affected: set[int] = set()
+    for index, block in enumerate(blocks):  # Parents come first.
+        if block.shape == shape or not affected.isdisjoint(block.parents):
+            affected.add(index)
+    possible = [index for index in affected if fastest[index].end < math.inf and blocks[index].tasks]
 
     def end(spans: Sequence[Span]) -> float:
         return max((spans[index].end for index in possible), default=0.0)

@@ -190,3 +190,14 @@ def test_a_stage_of_unknown_length_is_taken_to_be_short_after_short_inputs(input
     cpu = group(pods=1, high=8, startup=30, prefer="balance")
     stages = (Stage(8, behind=(0,)),)
     assert decide(cpu, [TaskKind({}, 0, input_seconds)], workers(cpu, tasks=1), stages=stages).wanted == pods
+
+
+def test_another_groups_long_backlog_does_not_make_this_groups_wait_seem_free():
+    stuck, cpu = (
+        group("gpu", 1, high=1, resources={"GPU": 1.0}, prefer="balance"),
+        group(pods=1, prefer="balance"),
+    )
+    own, others = TaskKind({}, 30, 20.0), TaskKind({"GPU": 1.0}, 1000, 20.0)
+    present = [*workers(cpu), *workers(stuck)]
+    alone, beside = (decide([cpu, stuck], kinds, present)[0].wanted for kinds in ([own], [own, others]))
+    assert beside >= alone > 1
