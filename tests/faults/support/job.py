@@ -3,10 +3,11 @@
 import time
 
 from dask_hpa import names
-from tests.e2e.support import wait_for
+from dask_hpa.attach.pace import SHORT_WINDOW
+from tests.e2e.support import manifests, wait_for
 from tests.e2e.support.stage import NEVER, scaled
 
-WINDOW = 3
+WINDOW = SHORT_WINDOW
 
 
 class Job:
@@ -15,8 +16,9 @@ class Job:
     def __init__(self, stage):
         self.stage = stage
         self.waits = {}  # Seconds until each kind of scaling resumed.
-        spare = scaled("spare", low=0, high=1, window=WINDOW, resources={"SPARE": 1}, start_delay=NEVER)
-        stage.start(scaled(replicas=2, high=3, window=600), spare)
+        spare = scaled("spare", low=0, high=1, resources={"SPARE": 1}, start_delay=NEVER)
+        *workers, _ = scaled(replicas=2)
+        stage.start(workers, manifests.hpa(maximum=3, window=600), spare)  # Until the job has begun.
         stage.wait_for_workers(2)
         self.begin("early")
         self.set_window(WINDOW)
