@@ -1,4 +1,4 @@
-"""Release 0.1.0 itself, with its command, probe, drain and chart."""
+"""An earlier release itself, with its command, probe, drain and chart."""
 
 import io
 import os
@@ -9,18 +9,16 @@ from pathlib import Path
 
 import pytest
 
-COMMIT = "3659fec"
-
 
 class Release:
-    def __init__(self, folder):
+    def __init__(self, folder, commit):
         archive = subprocess.run(
-            ["git", "archive", COMMIT, "adapter", "deploy"],
+            ["git", "archive", commit, "adapter", "deploy"],
             cwd=Path(__file__).parents[2],
             capture_output=True,
         )
         if archive.returncode:
-            pytest.skip(f"this checkout lacks the released commit {COMMIT}; fetch the whole history")
+            pytest.skip(f"this checkout lacks the released commit {commit}; fetch the whole history")
         with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
             files.extractall(folder, filter="tar")
         self.package, self.chart = folder / "adapter/dask_hpa", folder / "deploy/helm/dask-hpa"
