@@ -1,5 +1,6 @@
 """Real libraries on groups at zero. The examples of docs/recipes.md run as they are written there."""
 
+import gc
 import os
 import re
 import shlex
@@ -106,4 +107,5 @@ def test_xgboost_trains_on_the_requested_pods_and_again_after_a_pause_with_no_re
     with client.as_current():
         assert xgboost.dask.train(client, {}, matrix, num_boost_round=2)["booster"].num_boosted_rounds() == 2
     del matrix
+    gc.collect()  # XGBoost keeps its futures in a cycle.
     stage.wait_for_size(0)
