@@ -66,6 +66,8 @@ class Kubernetes:
             actions = decision.actions
             if (size := actions.resize.replicas if actions.resize else actions.cross_zero_to) is not None:
                 await self.resize(size)
+                for other in self.replicas[1:] if size and not seen.replicas else ():
+                    await self.plan(other)  # As the collector does when it sees a wake.
 
     def read_metric(self, replica):
         """The size that the HPA would set."""

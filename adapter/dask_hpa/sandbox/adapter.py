@@ -156,7 +156,7 @@ class Adapter:
 
     def report(self, namespace: str) -> Report:
         url = f"/apis/{names.CUSTOM_API}/v1beta2/namespaces/{namespace}/deployments.apps/*/{names.REPORT}"
-        reply = self._sandbox.rest.call("GET", f"{url}?pods=true&schema=2")
+        reply = self._sandbox.rest.call("GET", f"{url}?pods=true")
         return msgspec.json.decode(json.dumps(reply), type=Report)
 
     def decision(self, namespace: str, group: str) -> Status | None:
