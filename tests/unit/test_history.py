@@ -37,6 +37,16 @@ def resized(process, of, pods, seen, **fields):
     return process.see(replace(of, replicas=pods, **{"scaled_by": HPA} | fields), seen)
 
 
+def test_a_replica_that_sees_a_wake_before_the_tasks_still_tells_its_cause():
+    process, none, two = Process(), *(group(pods=n, low=0, scaled_by=names.WAKER_MANAGER) for n in (0, 2))
+    process.see(none, reading())
+    process.now += 5
+    process._plan(two, unbroken_since=START)
+    assert told(process.see(two, backlog(2)), process.now) == [
+        "The size went from 0 to 2 because 2 tasks were waiting or running."
+    ]
+
+
 def test_a_job_is_told_from_its_first_task_to_its_last():
     process, none, two, five = Process(), *(group(pods=n, low=0, scaled_by=HPA) for n in (0, 2, 5))
     process.see(none, backlog(5))

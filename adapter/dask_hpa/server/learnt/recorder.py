@@ -9,7 +9,7 @@ from dask_hpa.model.cluster import Group
 from dask_hpa.model.status import Split, Status, Step
 from dask_hpa.policy.actions.quota import RETRY_NOTE
 from dask_hpa.reasons import Cause
-from dask_hpa.server.learnt.causes import why_changed, why_short
+from dask_hpa.server.learnt.causes import UNSEEN, why_changed, why_short
 from dask_hpa.server.learnt.history import SKEW, SizeHistory
 from dask_hpa.server.learnt.shard import Learnt
 from dask_hpa.server.learnt.usage import NOTHING
@@ -28,6 +28,7 @@ class _Seen:
     last: Status | None = None
     needed: Status | None = None  # The last that wanted all of its pods, or more.
     retrying: bool = False
+    resized: float | None = None  # When a change of size was seen that is yet to be recorded.
 
 
 class Recorder:
@@ -46,6 +47,9 @@ class Recorder:
         if steps and steps[-1].size != group.replicas:
             watched = before if before and before.counts.requested != group.replicas else None
             why = RETRY_NOTE if seen.retrying else why_changed(group, status, watched, seen.needed)
+            seen.resized = seen.resized or now
+            if why == UNSEEN and status.is_current(now) and (status.read_at or now) < seen.resized:
+                return  # Another replica was quicker to read the scheduler. Our next reading will tell why.
             log.info("%s: went from %d to %d pods because %s", group, steps[-1].size, group.replicas, why)
         at, short = max(round(now, 1), steps[-1].at if steps else 0), why_short(status)
         step = Step(at, group.replicas, status.wanted, status.counts.joined, uses, why, short)
@@ -57,7 +61,7 @@ class Recorder:
             step = replace(step, tasks=max(0, tasks), results=max(0, results))
         self._keep(status, _with(steps, step), MOST_STEPS, now)
 
-        seen.last, seen.retrying = status, retrying
+        seen.last, seen.retrying, seen.resized = status, retrying, None
         if status.wanted and status.wanted >= group.replicas:
             seen.needed = status
 
