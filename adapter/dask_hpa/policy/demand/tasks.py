@@ -38,6 +38,7 @@ class Block:
     short: int = 0  # Those of them after which the next task may well run elsewhere.
     parents: tuple[int, ...] = ()
     depth: int = 0  # 0 is runnable.
+    turns_over: bool = False  # Its tasks have been ending in about `seconds`.
 
     @property
     def size(self) -> float:
@@ -96,6 +97,7 @@ def count_demand(
             ages[running.kind][round(running.age, 1 if running.age < 10 else 0)] += running.tasks
     for block, kind, aged in zip(blocks, reading.kinds, ages, strict=True):
         block.seconds = _length(kind, aged, _guess(block.shape, views))
+        block.turns_over = kind.seconds is not None and 2 * min(aged, default=0) != block.seconds
         for age, tasks in aged.items():
             block.running[max(block.seconds - age, age / 2)] += tasks
     for block in sorted(blocks, key=lambda block: block.rank):

@@ -65,7 +65,7 @@ def _on_arrival(route: Route, job: Job, now: float) -> float:
     present = max(joined, job.capacities[route.demand.shape].present)
     if (overdue := timer(view, ("backlog", route.demand.shape), now, backlog / present)) > 0:
         for index, block in enumerate(job.blocks):
-            if block.shape == route.demand.shape and not block.depth:
+            if block.shape == route.demand.shape and block.turns_over:  # Others are only slow.
                 job.blocks[index] = replace(block, tasks=block.tasks * (1 + overdue * present / backlog))
         return route.needed
 

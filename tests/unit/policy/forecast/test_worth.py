@@ -201,3 +201,12 @@ def test_another_groups_long_backlog_does_not_make_this_groups_wait_seem_free():
     present = [*workers(cpu), *workers(stuck)]
     alone, beside = (decide([cpu, stuck], kinds, present)[0].wanted for kinds in ([own], [own, others]))
     assert beside >= alone > 1
+
+
+@pytest.mark.parametrize("seconds", [None, 10.0])
+def test_a_task_that_has_long_waited_behind_endless_ones_gets_a_pod(seconds):
+    cpu, world = group(pods=4, prefer="balance"), World()
+    for age in (5.0, 300.0):
+        seen = reading([TaskKind({}, 1, seconds)], workers(cpu, tasks=1, age=age))
+        decision = world.see(cpu, seen, after=age)
+    assert decision.wanted == 5
