@@ -168,7 +168,7 @@ def command(
 ) -> None:
     """Autoscale a Deployment of Dask workers, or a group of the Dask operator.
 
-    Adds the label, the drain and an HPA. Run it again to change a limit; flags that you leave out keep
+    It adds the probe, the drain and an HPA. Run it again to change a limit; flags that you leave out keep
     their values.
     """
     name, options = deployment_name(target) if target else None, Options(force=force, **choices)

@@ -107,7 +107,7 @@ def explain(
     kubeconfig: str | None = None,
     context: str | None = None,
 ) -> Any:
-    """Why each of the cluster's groups has its size, or the one that is named. It changes nothing.
+    """Says why each of the cluster's groups, or the named one, has its size. It changes nothing.
 
     The result shows itself as text and as HTML; with an asynchronous cluster, await it.
     """
