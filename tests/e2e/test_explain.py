@@ -73,7 +73,7 @@ def test_a_quota_is_the_cause_in_explain_status_events_and_the_gauge(stage, sand
     wait_for(lambda: stage.events("BlockedByQuota"), "the quota's Event")
     assert not stage.events("AtMaximum")
 
-    tasks += stage.hold(3, "second")  # The quota's message changes with this, but it is no news.
+    tasks += stage.hold(60, "second")  # The quota's message changes with this, but it is no news.
     wait_for(lambda: stage.events("AtMaximum"), "an Event for the new reason")
     wait_for(lambda: stage.events("HeldByLongTask"), "the running task to count as long")
     row = user.ok("status").splitlines()[1].split()
