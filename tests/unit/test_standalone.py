@@ -12,7 +12,7 @@ from dask_hpa.cli import main
 from dask_hpa.inpod.remote import PORTER_TEXT
 from dask_hpa.standalone import SCRIPTS, script, scripts
 
-DASKS_OWN = {"dask", "distributed", "tornado", "cloudpickle"}
+DASKS_OWN = {"dask", "distributed", "tornado", "cloudpickle", "msgpack"}
 
 
 @pytest.mark.parametrize("name", [*SCRIPTS, "porter"])

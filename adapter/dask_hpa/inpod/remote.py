@@ -36,14 +36,16 @@ INSTALL_PORTER = Source(
 )
 
 
+def pickled_call(function: object, **kwargs: object) -> dict[str, bytes]:
+    import cloudpickle  # Late, since the hook may first have to switch to the worker's interpreter.
+
+    return {"function": cloudpickle.dumps(function, protocol=4), "kwargs": pickle.dumps(kwargs, protocol=4)}
+
+
 async def run_remotely(call: Callable[..., Awaitable[Any]], function: object, **kwargs: object) -> Any:
-    # Imported late, since the hook may first have to switch to the worker's interpreter.
-    import cloudpickle
     from distributed.protocol.serialize import Serialized, deserialize
 
-    reply = await call(
-        function=cloudpickle.dumps(function, protocol=4), kwargs=pickle.dumps(kwargs, protocol=4)
-    )
+    reply = await call(**pickled_call(function, **kwargs))
     if reply["status"] != "OK":
         raise RuntimeError(reply.get("exception_text"))
     result = reply["result"]

@@ -10,6 +10,7 @@ import sys
 import time
 from contextlib import suppress
 
+from dask_hpa.inpod.drain.emptied import retire_if_emptied
 from dask_hpa.inpod.drain.interpreter import (
     BEGAN_ENV,
     adopt_interpreter,
@@ -20,7 +21,7 @@ from dask_hpa.inpod.drain.interpreter import (
 from dask_hpa.inpod.drain.latecomers import leave_guard
 from dask_hpa.inpod.drain.logs import log, report_failure, start_logging
 from dask_hpa.inpod.drain.options import parse_options
-from dask_hpa.inpod.drain.pod import Pod, pod_identity
+from dask_hpa.inpod.drain.pod import POD_ENV, Pod
 from dask_hpa.inpod.drain.processes import send_signal
 from dask_hpa.inpod.drain.session import Session
 from dask_hpa.inpod.drain.workers import Drain
@@ -47,13 +48,14 @@ def drain_pod(options: argparse.Namespace, pod: Pod, began: float) -> tuple[str,
         with suppress(OSError):
             start_again(sys.executable, began)
     complete = reaches_every_worker()
-    log.info("draining pod %s within %g s", pod_identity()[0], options.grace)
+    log.info("draining pod %s within %g s", os.environ[POD_ENV[0]], options.grace)
 
     async def run() -> tuple[str, set[int]]:
         drain = Drain(Session(options, pod, began))
         return await drain.run(), drain.mute_processes()
 
-    failure, mute = asyncio.new_event_loop().run_until_complete(run())
+    emptied = retire_if_emptied(options, pod, began)
+    failure, mute = ("", set()) if emptied else asyncio.new_event_loop().run_until_complete(run())
     log.info("ended after %.1f s", time.monotonic() - began)
     # A wrapper may have started another user's worker meanwhile.
     return failure if complete and reaches_every_worker() else "Unreachable", mute

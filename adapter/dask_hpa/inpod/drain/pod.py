@@ -7,6 +7,7 @@ import json
 import os
 import re
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -24,11 +25,6 @@ class Listener(NamedTuple):
     host: str
     port: int
 
-    @property
-    def reachable_host(self) -> str:
-        """With the port, this names the socket beyond doubt, even among pods that share an IP."""
-        return os.environ.get(POD_ENV[1], "") if self.host in ("0.0.0.0", "::") else self.host
-
     def address(self, scheme: str) -> str:
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
         return f"{scheme}://[{host}]:{self.port}" if ":" in host else f"{scheme}://{host}:{self.port}"
@@ -40,15 +36,15 @@ def split_address(address: str) -> tuple[str, str, int]:
     return scheme or "tcp", host.strip("[]"), int(port) if port.isdigit() else 0
 
 
-def pod_identity() -> list[str]:
-    return [os.environ.get(name, "") for name in POD_ENV]
+def pod_variables(env: Mapping[str, str] = os.environ) -> dict[str, str]:
+    return {name: env.get(name, "") for name in POD_ENV}
 
 
 def owns_process_table(as_owner: bool) -> bool:
     if OWN_TABLE_ENV in os.environ:
         return True
     first = read_process(Path("/proc/1"), 0, as_owner)
-    return bool(first.titled_address) or [first.env.get(name, "") for name in POD_ENV] == pod_identity()
+    return bool(first.titled_address) or pod_variables(first.env) == pod_variables()
 
 
 class Pod:
@@ -71,16 +67,14 @@ class Pod:
         commands = {p.pid: p for p in self.processes if p.is_python and p.names_worker}
         self.launchers = [p for p in commands.values() if p.parent not in commands]
         self.launcher = self.launchers[0] if self.launchers else None
-        self.listeners: dict[int, Listener] = {}
-        self.remote_ports: set[int] = set()
-        self._read_sockets()
+        self.read_sockets()
 
     def _sort(self, process: Process) -> None:
         if process.closed:
             # A process in a nested PID namespace is another container's.
             if process.names_worker and read_status(process.pid, "NSpid")[1:] == []:
                 self.doubtful.append(process)
-        elif [process.env.get(name, "") for name in POD_ENV] == pod_identity():
+        elif pod_variables(process.env) == pod_variables():
             self.processes.append(process)
         elif process.is_worker and POD_ENV[0] not in process.env and self._in_own_container(process):
             (self.processes if process.titled_address else self.doubtful).append(process)
@@ -95,7 +89,9 @@ class Pod:
         with acting_as(process.user):
             return os.readlink(f"/proc/{process.pid}/ns/mnt") == ours
 
-    def _read_sockets(self) -> None:
+    def read_sockets(self) -> None:
+        self.listeners: dict[int, Listener] = {}
+        self.remote_ports: set[int] = set()
         owners: dict[str, int] = {}
         for process in self.processes:
             with suppress(OSError), acting_as(process.user):
@@ -117,6 +113,19 @@ class Pod:
                     elif pid and state == "01":
                         self.remote_ports.add(int(remote[-4:], 16))
 
+    def listener_at(self, address: str) -> Listener | None:
+        """The pod's socket that this address names beyond doubt, even among pods that share an IP."""
+        _, host, port = split_address(address)
+        listener = self.listeners.get(port)
+        if listener is None or not any(p.pid == listener.pid and POD_ENV[0] in p.env for p in self.processes):
+            return None
+        reachable = os.environ.get(POD_ENV[1], "") if listener.host in ("0.0.0.0", "::") else listener.host
+        return listener if host == reachable else None
+
+    def expected_workers(self, nannies: dict[int, int]) -> int:
+        """`nannies` has their number by the pid of their command. Any other command runs one worker."""
+        return sum(nannies.get(launcher.pid, 1) for launcher in self.launchers)
+
     def may_gain_worker(self, startup: float) -> bool:
         """Whether a worker command, a wrapper around one or a nanny's child is too young to give up on."""
         launchers = {p.pid for p in self.launchers}
@@ -130,8 +139,6 @@ class Pod:
 
 def find_scheduler(launcher: Process | None) -> str | None:
     """Follow the worker's own order: the scheduler file, the argument, the configuration."""
-    import dask.config
-
     if launcher:
         path = launcher.option("--scheduler-file")
         if path:
@@ -141,4 +148,8 @@ def find_scheduler(launcher: Process | None) -> str | None:
         for before, word in zip(launcher.argv, launcher.argv[1:]):
             if ADDRESS.fullmatch(word) and not FLAG_WITH_ADDRESS.fullmatch(before):
                 return word
+    if address := os.environ.get("DASK_SCHEDULER_ADDRESS"):  # It outranks the files, and needs no import.
+        return address
+    import dask.config
+
     return dask.config.get("scheduler-address", None) or None

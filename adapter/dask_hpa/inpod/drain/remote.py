@@ -7,12 +7,15 @@ import threading
 import time
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from dask_hpa.inpod.remote import Source
 
+DRAINS_ECHO = "dask-hpa-drain"  # Tells the probe that a connection's polls are no `wait_for_workers`.
 
-def take_hold(dask_worker: Any, variables: dict[str, str], hook: int) -> dict[str, Any] | None:
+
+def take_hold(dask_worker: Any, variables: dict[str, str], hook: int) -> SimpleNamespace | None:
     """Say who this worker is and, if it is the pod's, give it a handler. `run` would log every poll."""
     from distributed.core import Status
     from distributed.worker_state_machine import FreeKeysEvent
@@ -52,7 +55,8 @@ def take_hold(dask_worker: Any, variables: dict[str, str], hook: int) -> dict[st
 
     threading.Thread(target=outlive_hook, name="dask-hpa-drain", daemon=False).start()
     worker.handlers.update(dask_hpa_steer=steer)
-    return {"name": str(worker.name), "scheduler": worker.scheduler.address, "nanny": worker.nanny}
+    # Dask would send a dict in pieces, which a Wire can't join.
+    return SimpleNamespace(name=str(worker.name), scheduler=worker.scheduler.address, nanny=worker.nanny)
 
 
 def allow_restarts(allowed: bool) -> int:

@@ -11,9 +11,16 @@ from typing import Any
 from dask_hpa.inpod.drain.logs import log
 from dask_hpa.inpod.drain.options import TLS_FLAGS
 from dask_hpa.inpod.drain.pod import Pod
+from dask_hpa.inpod.drain.remote import DRAINS_ECHO
 from dask_hpa.inpod.recipients import Recipients
 
 QUICK_POLL, SLOW_POLL = 0.05, 0.5
+
+
+def cutoff_after(options: argparse.Namespace) -> float:
+    """The seconds after which the drain stops waiting, and saves what it can."""
+    usual_reserve = min(max(options.grace / 6, 4), 15, options.grace / 2)
+    return float(options.grace - (usual_reserve if options.reserve is None else options.reserve))
 
 
 class Session:
@@ -21,9 +28,7 @@ class Session:
         from distributed.security import Security
 
         self.options, self.pod, self.began = options, pod, began
-        self.deadline = began + options.grace
-        usual_reserve = min(max(options.grace / 6, 4), 15, options.grace / 2)
-        self.cutoff = self.deadline - (usual_reserve if options.reserve is None else options.reserve)
+        self.deadline, self.cutoff = began + options.grace, began + cutoff_after(options)
         files = {
             field: getattr(options, field) or (pod.launcher and pod.launcher.option(flag))
             for flag, field in TLS_FLAGS.items()
@@ -46,9 +51,8 @@ class Session:
             self.scheduler, self.lister = self.connect(address), self.connect(address)
 
     async def listed_workers(self) -> Any:
-        """The echo tells the probe that this connection's polls are no client's `wait_for_workers`."""
         async with self.listing:  # One call at a time keeps it to one connection.
-            await self.lister.echo(data="dask-hpa-drain")
+            await self.lister.echo(data=DRAINS_ECHO)
             return (await self.lister.identity())["workers"]
 
     def say_once(self, topic: str, message: str) -> None:

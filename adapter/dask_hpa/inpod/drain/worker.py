@@ -12,7 +12,7 @@ from typing import Any
 from dask_hpa.inpod.copier import Copier
 from dask_hpa.inpod.drain.freeze import fails_liveness
 from dask_hpa.inpod.drain.logs import log
-from dask_hpa.inpod.drain.pod import POD_ENV, Listener, pod_identity, split_address
+from dask_hpa.inpod.drain.pod import POD_ENV, Listener, pod_variables, split_address
 from dask_hpa.inpod.drain.remote import IS_IN_SHUFFLE, WARN_CLIENTS, allow_restarts, take_hold
 from dask_hpa.inpod.drain.session import QUICK_POLL, Session
 from dask_hpa.inpod.printable import printable
@@ -63,14 +63,13 @@ class Worker:
         self.task.cancel()
 
     async def steer(self) -> None:
-        variables = dict(zip(POD_ENV, pod_identity()))
-        facts = await run_remotely(self.rpc.run, take_hold, variables=variables, hook=os.getpid())
+        facts = await run_remotely(self.rpc.run, take_hold, variables=pod_variables(), hook=os.getpid())
         if facts is None:
             self.address = None
             self.task.cancel()
             return
-        self.name, self.nanny_address = facts["name"], facts["nanny"]
-        self.session.use_scheduler(facts["scheduler"])
+        self.name, self.nanny_address = facts.name, facts.nanny
+        self.session.use_scheduler(facts.scheduler)
         while True:
             in_time = time.monotonic() < self.session.cutoff
             self.report = await self.rpc.dask_hpa_steer(
@@ -293,7 +292,7 @@ class Worker:
         if lost:
             named = ", ".join(map(self.copier.describe, lost[:NAMED_LOSSES]))
             more = f" and {len(lost) - NAMED_LOSSES} more" * (len(lost) > NAMED_LOSSES)
-            message = printable(f"pod {pod_identity()[0]} left with the only copy of {named}{more}")
+            message = printable(f"pod {os.environ[POD_ENV[0]]} left with the only copy of {named}{more}")
             log.error("%s", message)
             with suppress(ValueError, RuntimeError):
                 call = self.session.scheduler.run_function

@@ -8,7 +8,7 @@ import time
 from typing import Any
 
 from dask_hpa.inpod.drain.logs import log
-from dask_hpa.inpod.drain.pod import POD_ENV, Listener, Pod, find_scheduler, split_address
+from dask_hpa.inpod.drain.pod import Listener, Pod, find_scheduler, split_address
 from dask_hpa.inpod.drain.session import QUICK_POLL, Session
 from dask_hpa.inpod.drain.worker import Worker
 
@@ -36,14 +36,12 @@ class Drain:
     def adopt_listed(self, listed: dict[str, Any]) -> None:
         """Only sockets of our own processes are dialled, and only those that look like a listed worker's."""
         listeners = self.session.pod.listeners
-        verified = {p.pid for p in self.session.pod.processes if POD_ENV[0] in p.env}
         # Behind a Service, the scheduler may know a worker by another port than the one it listens on.
         declared = [split_address(p.option("--listen-address") or "")[2] for p in self.session.pod.launchers]
         likely = []
         for address, info in listed.items():
-            scheme, host, port = split_address(address)
-            listener = listeners.get(port)
-            if listener and listener.pid in verified and host == listener.reachable_host:
+            scheme, _, port = split_address(address)
+            if listener := self.session.pod.listener_at(address):
                 self.adopt(listener, scheme, address)
                 self.workers[listener].nanny_address = info["nanny"]
             elif all(service in listeners for service in info["services"].values()):
@@ -54,7 +52,7 @@ class Drain:
     def expects_more(self) -> bool:
         """Whether a worker may be about to join, and would take tasks as soon as the hook had ended."""
         found = sum(w.settled or (w.address is not None and w.task.done()) for w in self.workers.values())
-        expected = sum(self.session.nannies.get(p.pid, 1) for p in self.session.pod.launchers)
+        expected = self.session.pod.expected_workers(self.session.nannies)
         return found < max(expected, 1) and self.session.pod.may_gain_worker(self.session.options.startup)
 
     async def search(self) -> None:
