@@ -1,16 +1,20 @@
 import ast
 import json
+import re
 import subprocess
 import sys
 from collections import Counter
+from pathlib import Path
 
 import pytest
 import yaml
 from click.testing import CliRunner
 
+from dask_hpa import inpod
+from dask_hpa.attach.scripts import scripts_config_map
 from dask_hpa.cli import main
 from dask_hpa.inpod.remote import PORTER_TEXT
-from dask_hpa.standalone import SCRIPTS, script, scripts
+from dask_hpa.standalone import SCRIPTS, script, scripts, trimmed
 
 DASKS_OWN = {"dask", "distributed", "tornado", "cloudpickle", "msgpack"}
 
@@ -43,5 +47,24 @@ def test_the_command_prints_the_config_map_or_writes_the_files(tmp_path):
 
 
 def test_the_scripts_fit_where_they_travel():
-    """Kubernetes bounds the annotation that `kubectl apply` keeps."""
-    assert len(json.dumps(scripts())) < 250 * 1024  # Of 256 KiB.
+    """Kubernetes bounds the annotation that `kubectl apply` keeps, in which Go escapes three more signs."""
+    kept = re.sub("[<>&]", r"\\u0000", json.dumps(scripts_config_map("namespace")))
+    assert len(kept) < 220 * 1024  # Of 256 KiB.
+
+
+def what_runs(source):
+    tree = ast.parse(source)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.arg):
+            node.annotation = None
+        if hasattr(node, "returns"):
+            node.returns = None
+        if (isinstance(node, ast.Module) or hasattr(node, "decorator_list")) and ast.get_docstring(node):
+            del node.body[0]
+    return re.sub(r"\\n +", " ", ast.dump(tree))  # The strings of several lines are code, and are indented.
+
+
+def test_trimming_changes_nothing_that_runs():
+    for path in Path(inpod.__file__).parent.rglob("*.py"):
+        source = path.read_text("ascii")
+        assert what_runs(trimmed(source)) == what_runs(source), path

@@ -7,8 +7,6 @@ A batch is 5% of the leaver's memory, or one result. It goes to a worker of the 
 under 70% of its limit, or else to any that does. None is filled beyond 80%, or 90% as the last resort.
 """
 
-from __future__ import annotations
-
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterable

@@ -4,8 +4,6 @@ The recipient decides. It takes one batch at a time, and measures itself before 
 loads one. So no number of senders can overfill it, and no wrong guess at a size.
 """
 
-from __future__ import annotations
-
 import asyncio
 import io
 import math

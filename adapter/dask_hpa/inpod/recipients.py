@@ -1,7 +1,5 @@
 """Choose the worker that is offered a leaving worker's results. It may still refuse them."""
 
-from __future__ import annotations
-
 import asyncio
 import math
 import re

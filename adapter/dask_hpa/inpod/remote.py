@@ -1,7 +1,5 @@
 """Run code in a worker or the scheduler. It travels as text, since they may run another Python."""
 
-from __future__ import annotations
-
 import pickle
 import re
 import zlib
@@ -27,7 +25,7 @@ PORTER_MODULES = (
     files("dask_hpa.inpod").joinpath("scale.py").read_text("utf-8"),
     files("dask_hpa.inpod").joinpath("porter.py").read_text("utf-8"),
 )
-PORTER_TEXT = re.sub(r"(?m)^from (dask_hpa|__future__)\b.*", "", "\n".join(PORTER_MODULES))
+PORTER_TEXT = re.sub(r"(?m)^from dask_hpa\b.*", "", "\n".join(PORTER_MODULES))
 PORTER = f"dask_hpa_porter_{zlib.crc32(PORTER_TEXT.encode()):x}"  # Its handler. Each release has its own.
 INSTALL_PORTER = Source(
     """lambda dask_worker, name, text: name in dask_worker.handlers or exec(

@@ -1,7 +1,5 @@
 """Whether a worker has room for more. This runs in the worker, which alone knows how full it is now."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from contextlib import suppress

@@ -4,8 +4,6 @@ Dask's size for an object that wraps arrays is a few bytes. Its transfer builds 
 both ends, and for a list it adds a header to each item. A stream needs next to nothing beyond the object.
 """
 
-from __future__ import annotations
-
 import pickle
 from collections.abc import Callable
 from typing import Any

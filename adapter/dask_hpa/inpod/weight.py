@@ -1,7 +1,5 @@
 """What a worker finds when it weighs a result."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 FULL = "its worker has no room to pickle it"

@@ -3,8 +3,6 @@
 These are the full drain's steps, with no import of Dask and no waiting for work. In any doubt it takes over.
 """
 
-from __future__ import annotations
-
 import argparse
 import os
 import time

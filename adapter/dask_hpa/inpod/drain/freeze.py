@@ -1,7 +1,5 @@
 """Tell a frozen worker from one that is mute because a task holds the GIL."""
 
-from __future__ import annotations
-
 import asyncio
 import http.client
 import json

@@ -1,7 +1,5 @@
 """The hook takes on the worker's user, interpreter and environment."""
 
-from __future__ import annotations
-
 import importlib.util
 import os
 import re

@@ -5,8 +5,6 @@ Nothing shows beforehand whether SIGTERM will end the container. So the hook doe
 process behind, which ends with the container.
 """
 
-from __future__ import annotations
-
 import os
 import signal
 import sys

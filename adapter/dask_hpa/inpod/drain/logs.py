@@ -1,7 +1,5 @@
 """Where the drain says what it does, and why it failed."""
 
-from __future__ import annotations
-
 import logging
 import os
 import sys

@@ -1,7 +1,5 @@
 """The hook, from start to end."""
 
-from __future__ import annotations
-
 import argparse
 import asyncio
 import os

@@ -1,7 +1,5 @@
 """The hook's flags."""
 
-from __future__ import annotations
-
 import argparse
 import math
 import os

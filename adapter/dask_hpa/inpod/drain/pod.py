@@ -1,7 +1,5 @@
 """Which processes and sockets are this pod's."""
 
-from __future__ import annotations
-
 import ipaddress
 import json
 import os

@@ -1,7 +1,5 @@
 """One process, as /proc shows it."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Code that runs in a worker, its nanny or the scheduler."""
 
-from __future__ import annotations
-
 import os
 import threading
 import time

@@ -1,7 +1,5 @@
 """What the drains of a pod's workers share: the deadlines and the connections."""
 
-from __future__ import annotations
-
 import argparse
 import asyncio
 import time

@@ -3,8 +3,6 @@
 It raises at whatever it does not expect, so it serves only where Dask's own connections can take over.
 """
 
-from __future__ import annotations
-
 import pickle
 import socket
 import struct

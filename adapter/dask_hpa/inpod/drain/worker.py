@@ -1,7 +1,5 @@
 """One worker's departure."""
 
-from __future__ import annotations
-
 import asyncio
 import inspect
 import os

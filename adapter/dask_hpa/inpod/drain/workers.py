@@ -1,7 +1,5 @@
 """Find the pod's workers, and see them all leave."""
 
-from __future__ import annotations
-
 import asyncio
 import signal
 import time

@@ -3,8 +3,6 @@
 The adapter signs it with the UID of the scheduler's pod. That key never travels, and fits no other scheduler.
 """
 
-from __future__ import annotations
-
 import hmac
 import json
 import math

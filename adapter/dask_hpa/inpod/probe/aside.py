@@ -4,8 +4,6 @@ Only the scheduler takes such a worker for one that is closing, so it gives it n
 worker itself goes on, ends its tasks and serves its results. There is no deadline.
 """
 
-from __future__ import annotations
-
 import asyncio
 import time
 from itertools import islice

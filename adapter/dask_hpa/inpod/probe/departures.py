@@ -1,7 +1,5 @@
 """What was lost when workers left: the count that dask-hpa's promise is about."""
 
-from __future__ import annotations
-
 import functools
 import time
 from collections import deque

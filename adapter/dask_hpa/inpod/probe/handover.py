@@ -1,7 +1,5 @@
 """Hand waiting tasks to free workers, where Dask's own stealing would not."""
 
-from __future__ import annotations
-
 import asyncio
 from itertools import chain, islice
 from typing import Any

@@ -1,7 +1,5 @@
 """Why a worker must stay in service, beside what its tasks and results show."""
 
-from __future__ import annotations
-
 import asyncio
 import time
 from collections import defaultdict

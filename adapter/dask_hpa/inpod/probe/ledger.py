@@ -1,7 +1,5 @@
 """Runnable tasks, counted as they change state."""
 
-from __future__ import annotations
-
 import time
 from collections import defaultdict
 from collections.abc import Callable

@@ -3,8 +3,6 @@
 A direct `gather` sends the scheduler the same `who_has`. It then fetches the result, which the holder logs.
 """
 
-from __future__ import annotations
-
 import asyncio
 import time
 from collections import Counter, defaultdict
@@ -37,7 +35,7 @@ class Located:
         self.checking: Counter[Any] = Counter()
         self.first_asked = 0.0
 
-    def watch(self) -> Located:
+    def watch(self) -> "Located":
         watch_calls(self.scheduler.handlers, "gather", self.note_gather)
         watch_calls(self.scheduler.handlers, "who_has", self.note_who_has)
         return self

@@ -4,8 +4,6 @@ A task that prefers a worker, and finds none running at all, is never offered to
 that needs a resource is sent to any worker, or stolen by one, and fails there with a KeyError.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 

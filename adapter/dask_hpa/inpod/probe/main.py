@@ -1,7 +1,5 @@
 """Start and stop the probe's parts. Each is installed on its own, so a change in Dask costs one ability."""
 
-from __future__ import annotations
-
 import asyncio
 import os
 from collections.abc import Callable

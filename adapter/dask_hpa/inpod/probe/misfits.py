@@ -1,7 +1,5 @@
 """Warn the clients whose tasks need resources that no group offers. Dask would let them hang in silence."""
 
-from __future__ import annotations
-
 import time
 from itertools import islice
 from typing import Any

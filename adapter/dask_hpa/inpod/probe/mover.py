@@ -1,7 +1,5 @@
 """Copy the results of a worker that is set aside to workers that are running."""
 
-from __future__ import annotations
-
 import asyncio
 from typing import Any
 

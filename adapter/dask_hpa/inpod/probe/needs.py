@@ -1,7 +1,5 @@
 """The resources that tasks need and workers offer."""
 
-from __future__ import annotations
-
 import math
 from functools import lru_cache
 from itertools import islice

@@ -3,8 +3,6 @@
 Only the running scheduler can know them, as they may come from a file, a Secret or its image.
 """
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """The dashboard's page /dask-hpa. The adapter words what it shows, and only while someone is looking."""
 
-from __future__ import annotations
-
 import math
 import sys
 import time

@@ -1,7 +1,5 @@
 """Open `dask_hpa.request` blocks. They come over Dask's own connections, so only a client can make one."""
 
-from __future__ import annotations
-
 import time
 from typing import Any
 

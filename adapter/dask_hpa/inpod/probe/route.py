@@ -4,8 +4,6 @@ With `?after=FINGERPRINT&wait=SECONDS` it gives no reading, and answers 204 once
 fingerprint or the time is up.
 """
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 import time

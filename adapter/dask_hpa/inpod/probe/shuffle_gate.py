@@ -4,8 +4,6 @@ Its first transfer task asks the scheduler to create it, which pins the outputs.
 nothing has begun that would have to run again.
 """
 
-from __future__ import annotations
-
 import asyncio
 import time
 from itertools import islice

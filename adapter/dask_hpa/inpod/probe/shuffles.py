@@ -1,7 +1,5 @@
 """Choose the workers that a P2P shuffle's outputs are pinned to. Dask takes all that it has at the start."""
 
-from __future__ import annotations
-
 from itertools import islice
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Work on the scheduler's event loop, in slices too short to delay it."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 import time

@@ -1,7 +1,5 @@
 """Put the names of waiting tasks in an order in which they can run."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Collection, Iterator, Mapping
 from typing import TypeVar

@@ -1,7 +1,5 @@
 """Tasks that wait for others, by Dask's task group. The reply has counts and links, and no names."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection
 from itertools import islice
 from typing import Any

@@ -1,7 +1,5 @@
 """One reading of the scheduler."""
 
-from __future__ import annotations
-
 import json
 import math
 import time

@@ -1,7 +1,5 @@
 """Which tasks hold a worker's threads."""
 
-from __future__ import annotations
-
 from itertools import chain, islice
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Clients that wait for a worker before they submit anything: in `scatter` or in `wait_for_workers`."""
 
-from __future__ import annotations
-
 import time
 from collections import deque
 from typing import Any

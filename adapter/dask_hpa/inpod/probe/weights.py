@@ -4,8 +4,6 @@ Dask sizes an object that wraps arrays at a few bytes, and calls the rest unmana
 import, which leave with their pod. Only the worker can tell them apart, by measuring its results.
 """
 
-from __future__ import annotations
-
 import asyncio
 import time
 from itertools import islice
@@ -39,19 +37,6 @@ def unmanaged(worker: Any) -> int:
 
 def declares_device(worker: Any) -> bool:
     return "gpu_memory_used" in worker.metrics or any(map(DEVICE_RESOURCE.search, worker.resources or ()))
-
-
-def device_memory(worker: Any, weights: Weights | None) -> tuple[int, int]:
-    """The size of its GPU, or 0 if pynvml does not tell it, and the bytes of its results there.
-
-    Results that came since it last weighed them count as if they were all on the GPU.
-    """
-    last = (weights and weights.weighed.get(worker.address)) or Weighing()
-    size = last.on_device * min(len(worker.has_what), last.keys) // max(1, last.keys)
-    if size or declares_device(worker):
-        size += max(0, worker.nbytes - last.counted)
-    # Old releases of Dask leave the size out of their heartbeats.
-    return int(worker.metrics.get("gpu-memory-total") or last.device_limit), size
 
 
 class Weights:
@@ -120,3 +105,16 @@ class Weights:
         finally:
             self.asking.discard(worker.address)
         self.weighed[worker.address] = Weighing(time.monotonic(), *state, *found)
+
+
+def device_memory(worker: Any, weights: Weights | None) -> tuple[int, int]:
+    """The size of its GPU, or 0 if pynvml does not tell it, and the bytes of its results there.
+
+    Results that came since it last weighed them count as if they were all on the GPU.
+    """
+    last = (weights and weights.weighed.get(worker.address)) or Weighing()
+    size = last.on_device * min(len(worker.has_what), last.keys) // max(1, last.keys)
+    if size or declares_device(worker):
+        size += max(0, worker.nbytes - last.counted)
+    # Old releases of Dask leave the size out of their heartbeats.
+    return int(worker.metrics.get("gpu-memory-total") or last.device_limit), size

@@ -1,7 +1,5 @@
 """Watch the calls to one of the scheduler's handlers."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 from collections.abc import Callable
