@@ -1,6 +1,7 @@
 """What the probe says about tasks that wait for others."""
 
 import dask.array as da
+import msgspec
 
 from dask_hpa.inpod.probe.stages import MAX_STAGES
 from dask_hpa.model.reading import Stage
@@ -23,8 +24,8 @@ async def test_stages_are_told_in_order_with_their_needs_and_without_names(probe
 
     assert [kind.unstarted for kind in reading.kinds] == [20]
     assert reading.stages == (
-        Stage(4, {"GPU": 1}, behind=(0,), inputs=20),
-        Stage(4, after=(0,), inputs=1),
+        Stage(4, {"GPU": 1}, behind=(0,)),
+        Stage(4, after=(0,)),
     )
     _, body = await probed.get(ROUTE)
     assert "secret" not in body and "private" not in body
@@ -75,3 +76,9 @@ async def test_a_mean_is_not_swayed_by_the_latest_task(probed):
     (kind,) = (await probed.reading(lambda reading: reading.kinds and not future.done())).kinds
 
     assert kind.seconds > 24 and kind.mean < 2
+
+
+def test_a_stage_from_an_older_probe_is_still_read():
+    assert msgspec.json.decode(b'{"tasks":4,"inputs":20.0,"chained":true}', type=Stage) == Stage(
+        4, chained=True
+    )

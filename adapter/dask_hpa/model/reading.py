@@ -7,7 +7,6 @@ from msgspec import Meta, Struct
 from dask_hpa.model.bounds import (
     MAX_KINDS,
     MAX_WORKERS,
-    Amount,
     Bytes,
     Count,
     Positive,
@@ -41,7 +40,6 @@ class Stage(Struct, frozen=True, gc=False):
     behind: Annotated[tuple[Count, ...], Meta(max_length=MAX_KINDS)] = ()
     # The waiting ones, as indexes of earlier stages.
     after: Annotated[tuple[Count, ...], Meta(max_length=64)] = ()
-    inputs: Amount = 1.0  # The tasks that one of them depends on.
     chained: bool = False  # They depend on each other, so few can run at once.
 
 

@@ -65,7 +65,7 @@ class Cluster:
         self.changed = self.submitted = 0.0  # The last event, and the last start or end of a job.
         self.lengths = {}  # By name.
         self.queued, self.waiting = Counter(), Counter()  # By name and resource.
-        self.inputs, self.fan_in = defaultdict(dict), {}  # Of waiting tasks: the names, and how many tasks.
+        self.inputs = defaultdict(dict)  # The names that waiting tasks depend on.
         self._queues, self._events, self._serial = defaultdict(list), [], itertools.count()
         self._billed = 0.0
         self.pods = {group.name: [] for group in self.groups}
@@ -171,7 +171,6 @@ class Cluster:
                 self._enqueue(run, index)
                 continue
             self.waiting[task.name, task.resource] += 1
-            self.fan_in.setdefault(task.name, []).append(len(task.inputs))
             for other in task.inputs:
                 run.users[other].append(index)
                 self.inputs[task.name][job.tasks[other].name] = None

@@ -1,7 +1,6 @@
 """What the probe and the watches would say of a simulated cluster. Nothing of the future is in it."""
 
 import math
-import statistics
 from collections import defaultdict
 
 from dask_hpa.inpod.probe.stage_order import in_order
@@ -71,10 +70,7 @@ def _stages(cluster, kinds_of_name):
         inputs, length = cluster.inputs[name], cluster.lengths.get(name)
         behind = tuple(sorted({index for other in inputs for index in kinds_of_name.get(other, ())}))
         after = tuple(index for other in inputs for index in places[other])
-        fan_in = statistics.fmean(cluster.fan_in[name])
         for resource, tasks in waiting[name].items():
             places[name].append(len(stages))
-            stages.append(
-                Stage(tasks, _needs(resource), length and length.mean, behind, after, fan_in, chained)
-            )
+            stages.append(Stage(tasks, _needs(resource), length and length.mean, behind, after, chained))
     return tuple(stages[:MAX_STAGES])

@@ -47,7 +47,7 @@ def _retire(options: argparse.Namespace, pod: Pod) -> set[Listener]:
 
     out_of_service = all(listed[address]["status"] == "closing_gracefully" for address in workers)
     ports = {port for address in workers for port in _ports(address, listed[address])}
-    if not out_of_service or ports != pod.listeners.keys() or have_work():
+    if not (workers and out_of_service) or ports != pod.listeners.keys() or have_work():
         return set()
 
     nannies: dict[int, int] = {}  # By the pid of their command.

@@ -5,6 +5,7 @@ import inspect
 import os
 import time
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 from dask_hpa.inpod.copier import Copier
@@ -41,16 +42,13 @@ class Worker:
         self.failure = ""  # One word for the adapter, if something was cut short.
         self.being_removed = False  # Its socket may close before the scheduler's reply arrives.
         self.left_mute = False
-        self._copier: Copier | None = None
         self.shutting_off: asyncio.Future[Any] | None = None
         self.steering = asyncio.ensure_future(session.persist(self.steer))
         self.task = asyncio.ensure_future(self.leave())
 
-    @property
+    @cached_property
     def copier(self) -> Copier:
-        if self._copier is None:
-            self._copier = Copier(self.session.recipients, str(self.address), self.session.scheduler.add_keys)
-        return self._copier
+        return Copier(self.session.recipients, str(self.address), self.session.scheduler.add_keys)
 
     @property
     def silence(self) -> float:

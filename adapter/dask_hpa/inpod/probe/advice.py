@@ -28,7 +28,7 @@ MOST_ADVICE_BYTES, OLDEST_ADVICE = 2**22, 20.0
 
 class Exchange:
     def __init__(self, ledger: Ledger, key: str) -> None:
-        self.scheduler, self.key, self.epoch = ledger.scheduler, key, time.monotonic()
+        self.ledger, self.key, self.epoch = ledger, key, time.monotonic()
         self.requests, self.misfits = Requests(ledger.scheduler), Misfits(ledger)
         self.abilities: list[str] = []
         self.missing: list[str] = []  # Abilities that a safe shrink needs.
@@ -65,7 +65,10 @@ class Exchange:
         answers = [_answer(each) for each in advice["answers"]]
         coming = [_coming(each) for each in advice["coming"]]
         unfit, offers = [_resources(each) for each in advice["unfit"]], _line(advice["offers"])
-        if advice["scheduler_id"] != self.scheduler.id or not 0 <= time.monotonic() - as_of < OLDEST_ADVICE:
+        if (
+            advice["scheduler_id"] != self.ledger.scheduler.id
+            or not 0 <= time.monotonic() - as_of < OLDEST_ADVICE
+        ):
             return False
         if self.aside and not self.missing:
             self.aside.take(advice, as_of)

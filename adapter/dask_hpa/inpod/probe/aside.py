@@ -86,7 +86,7 @@ class Aside:
         for worker in self.scheduler.workers.values() if pods else ():
             members.setdefault(self.pod_of(worker), []).append(worker)
         locked = {group for _, _, groups in self.locks.values() for group in groups}
-        shuffling = {a for run in self.holds.ledger.shuffles.values() for a in run.participating_workers}
+        shuffling = self.holds.ledger.shuffling()
 
         for uid, each in self.leavers.items():
             self.put_back(each, each.workers.keys() - members.get(uid, []))

@@ -38,7 +38,7 @@ class Handover:
     Moves go through its handshake, in which the worker gives a task up only if it has not started.
     """
 
-    def __init__(self, ledger: Ledger, stealing: Any = None) -> None:
+    def __init__(self, ledger: Ledger) -> None:
         self.ledger, self.scheduler = ledger, ledger.scheduler
         if not (hasattr(WorkStealing, "move_task_request") and hasattr(self.scheduler, "get_comm_cost")):
             raise LookupError("Dask no longer moves tasks in the way that the probe knows")

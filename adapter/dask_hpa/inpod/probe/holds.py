@@ -5,13 +5,14 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 from weakref import WeakSet
 
 from dask_hpa.inpod.probe.ledger import Ledger
 from dask_hpa.inpod.probe.located import Located
 from dask_hpa.inpod.probe.slices import Steps, in_slices
-from dask_hpa.inpod.probe.wrap import watch_calls
+from dask_hpa.inpod.probe.wrap import listed_in, watch_calls
 from dask_hpa.inpod.remote import Source, run_remotely
 
 UNFINISHED = frozenset(("waiting", "queued", "no-worker", "processing"))
@@ -43,7 +44,7 @@ class Holds:
         self.ledger, self.scheduler = ledger, ledger.scheduler
         self.own_status: dict[Any, str] = {}  # Of each worker that is aside, which hides it from Dask.
         self.located = Located(self.scheduler, self.is_leaving)
-        self.restarts = 0  # That are under way.
+        self.restarts: list[Any] = []  # The calls that are under way.
         self.pins: dict[Any, WeakSet[Any]] = defaultdict(WeakSet)  # Tasks, by the address or host they name.
         self.deliveries: list[tuple[float, set[str]]] = []  # Of data: since when, and the workers they name.
         self.direct_scatters: list[float] = []  # When each began. The scheduler hears only of their ends.
@@ -66,10 +67,10 @@ class Holds:
         watch_calls(handlers, "update_data", self.end_direct_scatter)
 
     def watch_restarts(self) -> None:
-        s = self.scheduler
-        watch_calls(s.handlers if "restart" in s.handlers else s.stream_handlers, "restart", self.restarting)
+        s, restarting = self.scheduler, partial(listed_in, self.restarts)
+        watch_calls(s.handlers if "restart" in s.handlers else s.stream_handlers, "restart", restarting)
         if hasattr(s, "restart_workers"):
-            watch_calls(s.handlers, "restart_workers", self.restarting)
+            watch_calls(s.handlers, "restart_workers", restarting)
 
     def check_shuffles(self) -> None:
         plugin = self.scheduler.extensions.get("shuffle")
@@ -97,13 +98,8 @@ class Holds:
                 named.add(self.scheduler.coerce_address(worker))
         return {address for address in named if address in self.scheduler.workers}
 
-    @contextmanager
-    def delivering(self, options: dict[str, Any]) -> Iterator[None]:
-        self.deliveries.append(delivery := (time.monotonic(), self.addresses(options)))
-        try:
-            yield
-        finally:
-            self.deliveries.remove(delivery)
+    def delivering(self, options: dict[str, Any]) -> Any:
+        return listed_in(self.deliveries, (time.monotonic(), self.addresses(options)))
 
     def rebalancing(self, options: dict[str, Any]) -> Any:
         """Dask would move results to the emptiest workers, which are those that are aside."""
@@ -125,14 +121,6 @@ class Holds:
         """A delivery that began earlier has chosen its workers."""
         direct = (at for at in self.direct_scatters if time.monotonic() - at < LONGEST_SCATTER)
         return any(at < aside_since for at in (*direct, *(at for at, _ in self.deliveries)))
-
-    @contextmanager
-    def restarting(self, _: dict[str, Any]) -> Iterator[None]:
-        self.restarts += 1
-        try:
-            yield
-        finally:
-            self.restarts -= 1
 
     async def inspect(self, worker: Any) -> bool:
         """Finds what only the worker's own clients want. Returns False if it should be asked again."""

@@ -146,6 +146,10 @@ class Ledger(SchedulerPlugin):
             for other in islice(task.dependencies, 4)
         )
 
+    def shuffling(self) -> set[str]:
+        """The addresses of the workers that take part in a shuffle."""
+        return {address for run in self.shuffles.values() for address in run.participating_workers}
+
     def seconds(self, prefix: Any) -> float | None:
         average: float = prefix.duration_average
         if average >= 0:

@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 from dask.utils import parse_timedelta
@@ -21,7 +22,7 @@ from dask_hpa.inpod.probe.route import ROUTE, Reporter, Route
 from dask_hpa.inpod.probe.shuffle_gate import ShuffleGate
 from dask_hpa.inpod.probe.shuffles import steer_outputs
 from dask_hpa.inpod.probe.slices import logger
-from dask_hpa.inpod.probe.survey import Records
+from dask_hpa.inpod.probe.survey import Survey
 from dask_hpa.inpod.probe.waiters import Waiters
 from dask_hpa.inpod.probe.weights import Weights
 
@@ -71,7 +72,7 @@ def start_parts(scheduler: Any) -> None:
     install("shuffle workers", lambda: steer_outputs(scheduler), switched_on("DASK_HPA_SHUFFLES"))
     weights = install("weights", lambda: Weights(scheduler), switched_on("DASK_HPA_WEIGH"))
     departures = install("losses", lambda: Departures(scheduler))
-    exchange.waiters = install("waiters", lambda: Waiters(scheduler), switched_on("DASK_HPA_WAITERS"))
+    exchange.waiters = install("waiters", lambda: Waiters(ledger), switched_on("DASK_HPA_WAITERS"))
     exchange.gate = install("shuffle wait", lambda: ShuffleGate(ledger, wait), wait)
     exchange.page = install("page", lambda: Page(scheduler))
 
@@ -88,7 +89,7 @@ def start_parts(scheduler: Any) -> None:
         exchange.aside = install("set aside", lambda: Aside(holds, Mover(scheduler)))
         exchange.missing = [name for name in (*safeguards, "set aside") if name not in exchange.abilities]
 
-    ledger.reporter = reporter = Reporter(Records(ledger, holds, departures, weights), exchange)
+    ledger.reporter = reporter = Reporter(partial(Survey, holds, departures, weights), exchange)
     routes = [(ROUTE, Route, {"reporter": reporter}), (ADVICE_ROUTE, AdviceRoute, {"exchange": exchange})]
     scheduler.http_application.add_handlers(r".*", routes)
     logger.info("dask-hpa: the probe serves %s", ROUTE)

@@ -8,13 +8,14 @@ import asyncio
 import contextlib
 import time
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 from tornado.web import RequestHandler
 
 from dask_hpa.inpod.probe.advice import Exchange
 from dask_hpa.inpod.probe.slices import in_slices, logger
-from dask_hpa.inpod.probe.survey import Records, Survey, encode
+from dask_hpa.inpod.probe.survey import Survey, encode
 
 ROUTE = "/dask-hpa/v1/reading"
 VERSION = 1
@@ -27,8 +28,8 @@ COMPARE_EVERY, LONGEST_WAIT = 0.2, 60.0
 class Reporter:
     """Answers requests: afresh on a small cluster, and from a cache on a large one."""
 
-    def __init__(self, records: Records, exchange: Exchange) -> None:
-        self.records, self.ledger, self.exchange = records, records.ledger, exchange
+    def __init__(self, survey: Callable[[dict[Any, float]], Survey], exchange: Exchange) -> None:
+        self.survey, self.ledger, self.exchange = survey, exchange.ledger, exchange
         self.lock = asyncio.Lock()
         self.first_seen: dict[Any, float] = {}
         self.fields, self.taken, self.expires = "", 0.0, 0.0
@@ -69,7 +70,7 @@ class Reporter:
             self.ledger.recount()
         elif len(self.ledger.tally_of) < 0.9 * self.runnable():
             raise RuntimeError("the probe has lost count of the tasks")
-        survey, fingerprint = Survey(self.records, self.first_seen), self.fingerprint()
+        survey, fingerprint = self.survey(self.first_seen), self.fingerprint()
         if small and len(self.ledger.scheduler.replicated_tasks) <= SMALL_TASKS:
             cost = 0.0
             for _ in survey.steps():  # In one go, so that no task moves while it is counted.

@@ -14,10 +14,10 @@ MAX_STAGES, MAX_WAITING_GROUPS, MAX_GROUP_INPUTS, MAX_GROUP_NEEDS = 64, 1000, 32
 class Sample:
     """What the tasks of one group were like when they began to wait."""
 
-    __slots__ = ("group", "inputs", "needs", "tasks")
+    __slots__ = ("needs", "tasks")
 
-    def __init__(self, group: Any) -> None:
-        self.group, self.tasks, self.inputs = group, 0, 0
+    def __init__(self) -> None:
+        self.tasks = 0
         self.needs: dict[Needs, int] = {}
 
 
@@ -29,19 +29,15 @@ class Waiting:
         group = task.group
         if (sample := self.samples.get(group)) is None:
             if len(self.samples) >= MAX_WAITING_GROUPS:
-                self.make_room()
+                if not (oldest := next(iter(self.samples))).states["waiting"]:
+                    del self.samples[oldest]  # It makes room for the next task's group.
                 return
-            sample = self.samples[group] = Sample(group)
+            sample = self.samples[group] = Sample()
         sample.tasks += 1
-        sample.inputs += len(task.dependencies)
         if task.resource_restrictions:
             needs = needs_of(task)
             if needs in sample.needs or len(sample.needs) < MAX_GROUP_NEEDS:
                 sample.needs[needs] = sample.needs.get(needs, 0) + 1
-
-    def make_room(self) -> None:
-        if not (oldest := next(iter(self.samples))).states["waiting"]:
-            del self.samples[oldest]
 
     def describe(
         self,
@@ -71,7 +67,6 @@ class Waiting:
                 "seconds": seconds_of(group.prefix),
                 "behind": sorted(behind),
                 "after": sorted(index for other in waits_for for index in places.get(other, ())),
-                "inputs": round(sample.inputs / sample.tasks, 1),
                 "chained": chained,
             }
             places[group] = []

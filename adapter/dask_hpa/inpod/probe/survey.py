@@ -5,11 +5,11 @@ import math
 import time
 from collections import defaultdict
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import Any
 
 from dask_hpa.inpod.probe.departures import Departures
 from dask_hpa.inpod.probe.holds import Holds
-from dask_hpa.inpod.probe.ledger import Ledger, Tally
+from dask_hpa.inpod.probe.ledger import Tally
 from dask_hpa.inpod.probe.needs import Needs, amounts, coarse, needs_of, text
 from dask_hpa.inpod.probe.slices import Steps
 from dask_hpa.inpod.probe.threads import cancelled_threads, holding_threads
@@ -20,21 +20,18 @@ MAX_KINDS, MAX_REPLICAS = 256, 10_000
 encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
 
 
-class Records(NamedTuple):
-    """What the probe keeps between readings."""
-
-    ledger: Ledger
-    holds: Holds
-    departures: Departures | None
-    weights: Weights | None
-
-
 class Survey:
     """One reading, built in steps."""
 
-    def __init__(self, records: Records, first_seen: dict[Any, float]) -> None:
-        ledger, self.holds, self.departures, self.weights = records
-        self.ledger, self.scheduler = ledger, ledger.scheduler
+    def __init__(
+        self,
+        holds: Holds,
+        departures: Departures | None,
+        weights: Weights | None,
+        first_seen: dict[Any, float],
+    ) -> None:
+        self.holds, self.departures, self.weights = holds, departures, weights
+        self.ledger, self.scheduler = holds.ledger, holds.scheduler
         self.seen_before = first_seen
         self.first_seen: dict[Any, float] = {}  # Ages the tasks that no heartbeat has reported.
         self.kinds: list[dict[str, Any]] = []
@@ -44,7 +41,7 @@ class Survey:
         self.started: dict[Tally, int] = defaultdict(int)
         self.copied_keys: dict[str, int] = defaultdict(int)
         self.copied_bytes: dict[str, float] = defaultdict(float)
-        self.shuffling = {a for run in ledger.shuffles.values() for a in run.participating_workers}
+        self.shuffling = self.ledger.shuffling()
         self.fields = ""
 
     def steps(self) -> Steps:

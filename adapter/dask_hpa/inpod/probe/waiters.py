@@ -7,6 +7,7 @@ from weakref import WeakSet
 
 from dask_hpa.inpod.probe.ledger import Ledger
 from dask_hpa.inpod.probe.needs import text
+from dask_hpa.inpod.probe.wrap import listed_in, watch_calls
 
 # `wait_for_workers` sleeps 0.1 s between polls. Widgets, and a client's own refresh, are much slower.
 SHORTEST_GAP, LONGEST_GAP = 0.095, 0.195
@@ -56,14 +57,13 @@ class Poller:
 
 
 class Waiters:
-    def __init__(self, scheduler: Any) -> None:
-        self.scheduler, self.ledger = scheduler, scheduler.plugins[Ledger.name]
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger, self.scheduler = ledger, ledger.scheduler
         self.pollers: dict[str, Poller] = {}
         self.scattering: list[Any] = []  # Clients.
         self.found_none = -SPELL_ENDS_AFTER
-        handlers = scheduler.handlers
-        identity, scatter, ncores = handlers["identity"], handlers["scatter"], handlers["ncores_running"]
-        echo = handlers["echo"]
+        handlers = self.scheduler.handlers
+        identity, echo = handlers["identity"], handlers["echo"]
         drains: WeakSet[Any] = WeakSet()
 
         def echo_noted(comm: Any, data: Any = None) -> Any:
@@ -76,23 +76,18 @@ class Waiters:
                 self.note_poll(comm)
             return identity(**options)
 
-        async def scatter_noted(**options: Any) -> Any:
-            if scheduler.running or options.get("workers") is not None:
-                return await scatter(**options)
-            self.scattering.append(client := options.get("client"))
-            try:
-                return await scatter(**options)
-            finally:
-                self.scattering.remove(client)
-
-        def ncores_noted(**options: Any) -> Any:
-            """A direct `scatter` asks this with `workers`, and the drain without."""
-            if not (found := ncores(**options)) and options == {"workers": None}:
-                self.found_none = time.monotonic()
-            return found
-
         handlers.update(echo=echo_noted, identity=identity_noted)
-        handlers.update(scatter=scatter_noted, ncores_running=ncores_noted)
+        watch_calls(handlers, "scatter", self.note_scatter)
+        watch_calls(handlers, "ncores_running", self.note_direct_scatter)
+
+    def note_scatter(self, options: dict[str, Any]) -> Any:
+        waits = not self.scheduler.running and options.get("workers") is None
+        return listed_in(self.scattering, options.get("client")) if waits else None
+
+    def note_direct_scatter(self, options: dict[str, Any]) -> None:
+        """It asks with `workers`, and the drain without."""
+        if not self.scheduler.running and options == {"workers": None}:
+            self.found_none = time.monotonic()
 
     def note_poll(self, comm: Any) -> None:
         host = host_of(comm)

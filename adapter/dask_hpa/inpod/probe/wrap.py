@@ -2,8 +2,8 @@
 
 import functools
 import inspect
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 
@@ -18,3 +18,12 @@ def watch_calls(handlers: dict[str, Any], name: str, watcher: Callable[[dict[str
             return await result if inspect.isawaitable(result) else result
 
     handlers[name] = watched
+
+
+@contextmanager
+def listed_in(under_way: list[Any], entry: Any) -> Iterator[None]:
+    under_way.append(entry)
+    try:
+        yield
+    finally:
+        under_way.remove(entry)

@@ -49,7 +49,7 @@ def pipeline(tasks_left, prefer="balance"):
     """Four pods clean 10 s tasks, and all of those feed four GPU tasks."""
     cpu = group("cpu", 4, high=4, prefer=prefer)
     gpu = group("gpu", low=0, high=4, resources=GPU, prefer=prefer)
-    training = Stage(4, GPU, 300.0, behind=(0,), inputs=tasks_left + 4)
+    training = Stage(4, GPU, 300.0, behind=(0,))
     return decide([cpu, gpu], [TaskKind({}, tasks_left, 10.0)], workers(cpu, tasks=1), stages=(training,))[1]
 
 
