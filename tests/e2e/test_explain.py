@@ -146,6 +146,7 @@ def test_a_user_of_one_namespace_sees_that_one_only(sandbox, adapter, namespace,
     assert missing.exit_code == 1
     assert f'no worker group "quiet" in {namespace}' in missing.stderr
     assert "Did you mean" not in missing.stderr
+    assert run(f"explain {manifests.SCHEDULER} -A").stdout.startswith("mine has ")
     for near in ("mi", "mien"):
         assert "Did you mean mine?" in run(f"explain {near}").stderr
 

@@ -2,7 +2,7 @@
 
 import click
 
-from dask_hpa.cli.explanation import explanation
+from dask_hpa.cli.explain import explanation
 from dask_hpa.model.cluster import Problem
 from dask_hpa.model.reading import Shrinks, TaskKind
 from tests.unit.world import (

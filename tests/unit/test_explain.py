@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 from rich.cells import cell_len
 
-from dask_hpa.cli.explanation import explanation
+from dask_hpa.cli.explain import explanation
 from dask_hpa.model.cluster import Problem
 from dask_hpa.model.reading import Shrinks, TaskKind
 from dask_hpa.model.status import Counts, Floor, Status

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from dask_hpa import clock, names
 from dask_hpa.attach import objects
-from dask_hpa.cli.explanation import explanation
+from dask_hpa.cli.explain import explanation
 from dask_hpa.config import Config
 from dask_hpa.gateway import cluster_config
 from dask_hpa.gateway.limits import read_limits

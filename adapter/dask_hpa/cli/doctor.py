@@ -1,20 +1,14 @@
 """`dask-hpa doctor`: check the install and each group."""
 
 import itertools
-import sys
 
 import click
 import msgspec
 
 from dask_hpa.attach.objects import Refusal
-from dask_hpa.cli.common import (
-    all_namespaces_option,
-    cluster_options,
-    namespace_option,
-    output_option,
-    with_cluster,
-)
+from dask_hpa.cli.common import all_namespaces_option, output_option
 from dask_hpa.cli.plans import refused
+from dask_hpa.cli.scope import Scope, in_scope
 from dask_hpa.cli.targets import deployment_name
 from dask_hpa.doctor.examine import examine
 from dask_hpa.doctor.findings import Finding
@@ -25,33 +19,20 @@ _COLOURS = {"ok": "green", "warning": "yellow", "fault": "red"}
 
 @click.command("doctor")
 @click.argument("target", required=False, metavar="[deployment/NAME|daskworkergroup/NAME]")
-@namespace_option
 @all_namespaces_option
 @output_option
-@cluster_options
-def command(
-    target: str | None,
-    namespace: str | None,
-    all_namespaces: bool,
-    output: str | None,
-    kubeconfig: str | None,
-    context: str | None,
-) -> None:
+@in_scope
+async def command(scope: Scope, target: str | None, output: str | None) -> None:
     """Check the install and each group. Exits with 1 on a fault."""
-    name = deployment_name(target) if target else None
     try:
-        findings = with_cluster(
-            kubeconfig,
-            context,
-            lambda kube: examine(kube, None if all_namespaces else namespace or kube.namespace, name),
-        )
+        findings = await examine(scope.kube, scope.namespace, deployment_name(target) if target else None)
     except Refusal as refusal:
         raise refused(refusal) from None
     if output:
         click.echo(msgspec.json.format(msgspec.json.encode({"findings": findings})).decode())
     else:
         _show(findings)
-    sys.exit(int(any(finding.level == "fault" for finding in findings)))
+    raise click.exceptions.Exit(int(any(finding.level == "fault" for finding in findings)))
 
 
 def _show(findings: list[Finding]) -> None:

@@ -7,19 +7,14 @@ import click
 import msgspec
 
 from dask_hpa import text
-from dask_hpa.cli.common import (
-    all_namespaces_option,
-    cluster_options,
-    namespace_option,
-    output_option,
-    with_cluster,
-)
-from dask_hpa.cli.layout import WIDTH, show, wrap
+from dask_hpa.cli.common import all_namespaces_option, output_option
 from dask_hpa.cli.lookup import find_groups
-from dask_hpa.cli.reporting import read_since, show_json
+from dask_hpa.cli.reporting import read_since, show, show_json
+from dask_hpa.cli.scope import Scope, in_scope
 from dask_hpa.kube.client import Json
 from dask_hpa.model.status import Status
 from dask_hpa.report.history import Entry, entries
+from dask_hpa.report.layout import WIDTH, wrap
 
 
 @click.command("history")
@@ -32,31 +27,16 @@ from dask_hpa.report.history import Entry, entries
     show_default=True,
     help="How far to look back.",
 )
-@namespace_option
 @all_namespaces_option
 @output_option
-@cluster_options
-def command(
-    target: str,
-    since: float,
-    namespace: str | None,
-    all_namespaces: bool,
-    output: str | None,
-    kubeconfig: str | None,
-    context: str | None,
-) -> None:
+@in_scope
+async def command(scope: Scope, target: str, since: float, output: str | None) -> None:
     """List a group's changes of size, with their causes.
 
     It also shows what leaving workers lost, and the times when the group could not get the pods that it
     wanted. GROUP is a group's name, its short name, or a cluster's name for all its groups.
     """
-    report = with_cluster(
-        kubeconfig,
-        context,
-        lambda kube: find_groups(
-            kube, namespace, target, everywhere=all_namespaces, pods=True, history=since, former=True
-        ),
-    )
+    report = await find_groups(scope, target, pods=True, history=since, former=True)
     if output:
         show_json({"now": report.now, "items": [described(g, report.now, since) for g in report.items]})
         return

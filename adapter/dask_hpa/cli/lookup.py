@@ -3,41 +3,34 @@
 import contextlib
 import difflib
 from collections.abc import Sequence
+from typing import Any
 
 import click
 from msgspec.structs import replace
 
 from dask_hpa import names
-from dask_hpa.cli.reporting import fetch_visible
+from dask_hpa.cli.scope import Scope
 from dask_hpa.cli.targets import deployment_name
-from dask_hpa.kube.client import Kube, KubeError
+from dask_hpa.kube.client import KubeError
 from dask_hpa.model.status import Report, Status
 from dask_hpa.platforms import gateway, operator_workers
-from dask_hpa.report.fetch import GROUP_NAME, NoSuchGroup, fetch_report
+from dask_hpa.report.fetch import GROUP_NAME, NoSuchGroup
 from dask_hpa.text import printable
 
 
-async def find_groups(
-    kube: Kube,
-    namespace: str | None,
-    target: str,
-    *,
-    everywhere: bool = False,
-    pods: bool = False,
-    **past: float,
-) -> Report:
+async def find_groups(scope: Scope, target: str, **asked: Any) -> Report:
     """The group of that name, or else every group of that short name or cluster. There is at least one.
 
     With `former`, they may be detached or deleted ones. They are all of one namespace.
     Raises NoSuchGroup, another KubeError or a ClickException.
     """
-    name, scope = _full_name(target), None if everywhere else namespace or kube.namespace
+    name = _full_name(target)
     try:
-        report, _ = await fetch_visible(kube, namespace, everywhere, name, pods=pods, **past)
+        report = await scope.fetch(name, **asked)
     except NoSuchGroup as absence:
         report = Report(0, ())
         with contextlib.suppress(KubeError):
-            report = await fetch_report(kube, scope, None, pods=pods, **past)
+            report = await scope.fetch(**asked)
         known = sorted({group.name for group in report.items})
         found = meant_by(name, (*report.items, *report.former), exactly="/" in target)
         report = replace(report, items=found, former=())

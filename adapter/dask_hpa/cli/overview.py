@@ -2,9 +2,9 @@
 
 import click
 
-from dask_hpa.cli.layout import table, wrap
 from dask_hpa.model.status import Report, Status
 from dask_hpa.report.answer import answer
+from dask_hpa.report.layout import table, wrap
 
 HEADER = ("GROUP", "WANTED", "REQUESTED", "READY", "JOINED", "BUSY", "DRAINING", "AGE", "HELD BY")
 LEGEND = (

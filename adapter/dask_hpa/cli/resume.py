@@ -2,15 +2,14 @@
 
 import click
 
-from dask_hpa.cli.common import cluster_options, namespace_option, with_cluster
 from dask_hpa.cli.pause import set_paused
+from dask_hpa.cli.scope import Scope, in_scope
 
 
 @click.command("resume")
 @click.argument("target", metavar="GROUP")
-@namespace_option
-@cluster_options
-def command(target: str, namespace: str | None, kubeconfig: str | None, context: str | None) -> None:
+@in_scope
+async def command(scope: Scope, target: str) -> None:
     """Let a paused group follow its work again."""
-    name = with_cluster(kubeconfig, context, lambda kube: set_paused(kube, namespace, target, None))
+    name = await set_paused(scope, target, None)
     click.echo(f"{name} is no longer paused.")

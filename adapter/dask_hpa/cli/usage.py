@@ -7,20 +7,15 @@ import click
 from msgspec.structs import replace
 
 from dask_hpa import names, text
-from dask_hpa.cli.common import (
-    all_namespaces_option,
-    cluster_options,
-    namespace_option,
-    output_option,
-    with_cluster,
-)
-from dask_hpa.cli.layout import show, table, wrap
+from dask_hpa.cli.common import all_namespaces_option, output_option
 from dask_hpa.cli.lookup import find_groups
-from dask_hpa.cli.reporting import fetch_visible, read_since, show_json
-from dask_hpa.kube.client import Json, Kube
+from dask_hpa.cli.reporting import read_since, show, show_json
+from dask_hpa.cli.scope import Scope, in_scope
+from dask_hpa.kube.client import Json
 from dask_hpa.model.status import Report, Status, Use
 from dask_hpa.reasons import Cause
 from dask_hpa.report.evidence import USES
+from dask_hpa.report.layout import table, wrap
 
 Span = Literal["day", "week", "recent"]
 WEEK = 7 * 86400
@@ -31,43 +26,27 @@ WEEK = 7 * 86400
 @click.option(
     "--since", metavar="DURATION", callback=read_since, help="Count only this last stretch, such as 2h."
 )
-@namespace_option
 @all_namespaces_option
 @output_option
-@cluster_options
-def command(
-    target: str | None,
-    since: float,
-    namespace: str | None,
-    all_namespaces: bool,
-    output: str | None,
-    kubeconfig: str | None,
-    context: str | None,
-) -> None:
+@in_scope
+async def command(scope: Scope, target: str | None, since: float, output: str | None) -> None:
     """Show what pods were used for, and their cost.
 
     It gives the pod-hours of the last day and week that were busy, starting, kept warm, holding data and
     idle. GROUP is a group's name, its short name, or a cluster's name; without it, every group is shown,
     also those that were detached or deleted in that week.
     """
-
-    async def fetch(kube: Kube) -> tuple[Report, str | None]:
-        if target is None:
-            return await fetch_visible(kube, namespace, all_namespaces, pods=True, since=since, former=True)
-        found = await find_groups(
-            kube, namespace, target, everywhere=all_namespaces, pods=True, since=since, former=True
-        )
-        return found, None if all_namespaces else found.items[0].namespace
-
-    report, scope = with_cluster(kubeconfig, context, fetch)
+    if target is None:
+        report = await scope.fetch(pods=True, since=since, former=True)
+    else:
+        report = await find_groups(scope, target, pods=True, since=since, former=True)
     report = replace(report, items=(*report.items, *report.former))
     if output:
         show_json({"now": report.now, "items": [described(group) for group in report.items]})
     elif report.items:
-        show(summary(report, with_namespaces=scope is None, since=since))
+        show(summary(report, with_namespaces=scope.everywhere, since=since))
     else:
-        where = f"namespace {scope}" if scope else "any namespace"
-        click.echo("\n".join(wrap(f"No worker groups in {where}; `dask-hpa attach` makes one.")), err=True)
+        scope.say_empty()
 
 
 def described(group: Status) -> Json:
