@@ -19,16 +19,17 @@ from dask_hpa.platforms.platform import Platform
 
 REVISION = "deployment.kubernetes.io/revision"
 
+_Key = tuple[str, str]  # A namespace, and a name or a UID.
+
 
 class Deployments(Platform):
     def __init__(self, config: Config, changed: Callable[[SchedulerKey], None]) -> None:
         super().__init__(config, changed)
-        self._groups: Index[SchedulerKey, Group] = Index(changed)
-        self._names: Index[tuple[str, str], None] = Index(lambda key: None)
+        self._names: Index[_Key, None] = Index(lambda key: None)
         # By namespace and owner: an owner reference is a tenant's word, and may name anyone's UID.
-        self._replica_sets: Index[tuple[str, str], tuple[int, str]] = Index(self._deployment_changed)
-        self._pods: Index[tuple[str, str], Pod] = Index(self._replica_set_changed)
-        self._hpas: Index[tuple[str, str], Hpa] = Index(self._target_changed)
+        self._replica_sets: Index[_Key, tuple[int, str]] = Index(lambda owner: self.touch(owner[1]))
+        self._pods: Index[_Key, Pod] = Index(self._replica_set_changed)
+        self._hpas: Index[_Key, Hpa] = Index(self._target_changed)
         self._failures = HookFailures(self._pods.keys.get)
 
     def watches(self, kube: Kube, namespace: str | None) -> list[Watch[Any]]:
@@ -47,19 +48,10 @@ class Deployments(Platform):
             for watch in watches:
                 await watch.settled.wait()
 
-    def schedulers(self) -> set[SchedulerKey]:
-        return set(self._groups.keys.values())
-
     def has_pod(self, uid: str) -> bool:
         return uid in self._pods.keys
 
-    def has_groups(self, key: SchedulerKey) -> bool:
-        return bool(self._groups[key])
-
-    def groups(self, key: SchedulerKey) -> list[Group]:
-        return list(map(self._complete, self._groups[key].values()))
-
-    def _complete(self, group: Group) -> Group:
+    def complete(self, group: Group) -> Group:
         replica_sets = self._replica_sets[group.namespace, group.uid]
         newest = max(replica_sets, key=replica_sets.__getitem__, default="")
         return replace(
@@ -73,11 +65,11 @@ class Deployments(Platform):
     def _put_deployment(self, deployment: wire.Deployment) -> None:
         group = replace(convert.group(deployment), may_reap=self.config.reaper == "delete")
         self._names.put(group.uid, (group.namespace, group.name), None)
-        self._groups.put(group.uid, SchedulerKey(group.namespace, group.scheduler), group)
+        self.found.put(group.uid, SchedulerKey(group.namespace, group.scheduler), group)
 
     def _drop_deployment(self, uid: str) -> None:
         self._names.drop(uid)
-        self._groups.drop(uid)
+        self.found.drop(uid)
 
     def _put_replica_set(self, replica_set: wire.Object) -> None:
         meta = replica_set.metadata
@@ -105,15 +97,10 @@ class Deployments(Platform):
         else:
             self._hpas.drop(meta.uid)
 
-    def _deployment_changed(self, owner: tuple[str, str]) -> None:
-        if key := self._groups.keys.get(owner[1]):
-            self.changed(key)
-
-    def _replica_set_changed(self, owner: tuple[str, str]) -> None:
+    def _replica_set_changed(self, owner: _Key) -> None:
         if deployment := self._replica_sets.keys.get(owner[1]):
-            self._deployment_changed(deployment)
+            self.touch(deployment[1])
 
-    def _target_changed(self, target: tuple[str, str]) -> None:
+    def _target_changed(self, target: _Key) -> None:
         for uid in self._names[target]:
-            if key := self._groups.keys.get(uid):
-                self.changed(key)
+            self.touch(uid)

@@ -90,9 +90,8 @@ class Gateway(Platform):
 
     def __init__(self, config: Config, changed: Callable[[SchedulerKey], None]) -> None:
         super().__init__(config, changed)
-        self._clusters: Index[SchedulerKey, tuple[Group, _Home]] = Index(changed)
-        self._homes: Index[_Home, None] = Index(lambda key: None)
-        self._workers: Index[_Home, Pod] = Index(self._workers_changed)
+        self._homes: Index[_Home, None] = Index(self._home_changed)
+        self._workers: Index[_Home, Pod] = Index(self._home_changed)
 
     def watches(self, kube: Kube, namespace: str | None) -> list[Watch[Any]]:
         if self.config.gateway == "off":
@@ -105,34 +104,23 @@ class Gateway(Platform):
         return self.needed[namespace]
 
     def trouble(self, key: SchedulerKey) -> str:
-        return super().trouble(key) if self._clusters[key] else ""
+        return super().trouble(key) if self.found[key] else ""
 
-    def schedulers(self) -> set[SchedulerKey]:
-        return set(self._clusters.keys.values())
-
-    def has_groups(self, key: SchedulerKey) -> bool:
-        return bool(self._clusters[key])
-
-    def groups(self, key: SchedulerKey) -> list[Group]:
-        return [
-            replace(
-                cluster, pods=tuple(self._workers[where].values()), may_reap=self.config.gateway == "reap"
-            )
-            for cluster, where in self._clusters[key].values()
-        ]
+    def complete(self, group: Group) -> Group:
+        pods = self._workers[self._homes.keys[group.uid]]
+        return replace(group, pods=tuple(pods.values()), may_reap=self.config.gateway == "reap")
 
     def _put_cluster(self, source: DaskCluster) -> None:
         meta = source.metadata
         if running := group(source):
-            where = meta.namespace, meta.name, source.status.scheduler_pod
-            self._homes.put(meta.uid, where, None)
-            self._clusters.put(meta.uid, SchedulerKey(meta.namespace, running.scheduler), (running, where))
+            self._homes.put(meta.uid, (meta.namespace, meta.name, source.status.scheduler_pod), None)
+            self.found.put(meta.uid, SchedulerKey(meta.namespace, running.scheduler), running)
         else:
             self._drop_cluster(meta.uid)
 
     def _drop_cluster(self, uid: str) -> None:
+        self.found.drop(uid)
         self._homes.drop(uid)
-        self._clusters.drop(uid)
 
     def _put_worker(self, source: wire.Pod) -> None:
         if where := home(source):
@@ -140,7 +128,6 @@ class Gateway(Platform):
         else:
             self._workers.drop(source.metadata.uid)
 
-    def _workers_changed(self, where: _Home) -> None:
+    def _home_changed(self, where: _Home) -> None:
         for uid in self._homes[where]:
-            if key := self._clusters.keys.get(uid):
-                self.changed(key)
+            self.touch(uid)

@@ -1,10 +1,10 @@
-"""The Dask operator, which makes no group here but may fight over one."""
+"""The Dask operator, which makes no group here, but may fight over one or declare other pods for it."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from msgspec import Struct, field
+from msgspec import Struct, field, to_builtins
 from msgspec.structs import replace
 
 from dask_hpa import names
@@ -14,26 +14,32 @@ from dask_hpa.kube.client import Json, Kube, path
 from dask_hpa.kube.index import Index
 from dask_hpa.kube.watch import Watch
 from dask_hpa.model.cluster import Group, Problem, SchedulerKey
-from dask_hpa.platforms.operator_drift import OperatorDrift
-from dask_hpa.platforms.operator_workers import CLUSTER_LABEL, COUNTED_LABEL, scheduler_of_cluster
+from dask_hpa.platforms.operator_workers import (
+    CLUSTER_LABEL,
+    COUNTED_LABEL,
+    KOPF,
+    drift,
+    scheduler_of_cluster,
+)
 from dask_hpa.platforms.platform import Platform
 from dask_hpa.workload.fields import dig, items
 
-GROUP, AUTOSCALER = "DaskWorkerGroup", "DaskAutoscaler"
+CLUSTER, GROUP, AUTOSCALER = "DaskCluster", "DaskWorkerGroup", "DaskAutoscaler"
 
 
-class _Workers(Struct):
-    replicas: int = 1
+class _Meta(wire.Meta):
+    generation: int = 1
 
 
 class _Spec(Struct):
     cluster: str = ""
-    worker: _Workers | None = None
+    worker: Json = {}
 
 
 class _Object(wire.Object):
-    """A DaskAutoscaler, or a DaskWorkerGroup."""
+    """One of the operator's, or the Deployment that stands for a DaskWorkerGroup."""
 
+    metadata: _Meta
     spec: _Spec = field(default_factory=_Spec)
 
 
@@ -85,14 +91,17 @@ class Operator(Platform):
     def __init__(self, config: Config, changed: Callable[[SchedulerKey], None]) -> None:
         super().__init__(config, changed)
         self._rivals: Index[str, Rival] = Index(lambda namespace: None)
-        self._drift = OperatorDrift(config, changed)
+        self._objects: Index[tuple[str, str, str], Json] = Index(self._forget)  # By kind, namespace and name.
+        # By namespace and Deployment. Groups are amended at every plan, and these objects seldom change.
+        self._drifts: dict[str, dict[str, Problem | None]] = {}
 
     def watches(self, kube: Kube, namespace: str | None) -> list[Watch[Any]]:
-        at = partial(path, names.OPERATOR_API, namespace=namespace)
-        return [
-            Watch(kube, at(plural), _Object, self._put, self._rivals.drop, optional=True)
-            for plural in ("daskautoscalers", "daskworkergroups")
-        ] + self._drift.watches(kube, namespace)
+        def watch(kind: str, api: str = names.OPERATOR_API, selector: str = "") -> Watch[Any]:
+            where, put = path(api, f"{kind.lower()}s", namespace), partial(self._put, kind)
+            return Watch(kube, where, _Object, put, self._drop, selector=selector, optional=True)
+
+        moved = watch("Deployment", "apps/v1", names.WORKER_GROUP_LABEL)
+        return [watch(AUTOSCALER), watch(GROUP), watch(CLUSTER), moved]
 
     def amend(self, group: Group) -> Group:
         owner = dict(group.owners).get(GROUP) or group.labels.get(names.WORKER_GROUP_LABEL)
@@ -103,7 +112,7 @@ class Operator(Platform):
         conflict = next(_conflicts(group.labels, owner, group.scheduler, rivals), None)
         if owner and COUNTED_LABEL in group.labels:  # It has a DaskCluster's label, and is no group at all.
             return replace(group, problem=conflict)
-        return self._drift.amend(replace(group, conflict=conflict))
+        return replace(group, conflict=conflict, drift=self._drift(group))
 
     @staticmethod
     def conflicts(deployment: Json, scheduler: str, namespace: Sequence[Json]) -> Iterator[Problem]:
@@ -119,10 +128,39 @@ class Operator(Platform):
         owner = _owner(deployment) or labels.get(names.WORKER_GROUP_LABEL)
         return _conflicts(labels, owner, scheduler, rivals)
 
-    def _put(self, source: _Object) -> None:
-        meta, workers = source.metadata, source.spec.worker
-        if workers and not workers.replicas:
-            self._rivals.drop(meta.uid)
+    def _drift(self, group: Group) -> Problem | None:
+        def find(kind: str, name: str) -> Json:
+            return next(iter(self._objects[kind, group.namespace, name].values()), {})
+
+        meta = dig(find("Deployment", group.name), "metadata")
+        cluster = find(CLUSTER, dig(meta, "labels").get(CLUSTER_LABEL, ""))
+        declared = find(GROUP, dig(meta, "labels").get(names.WORKER_GROUP_LABEL, ""))
+        if not cluster or not declared:
+            return None
+        known = self._drifts.setdefault(group.namespace, {})
+        if group.name not in known:
+            try:
+                known[group.name] = drift(cluster, declared, dig(meta, "annotations"))
+            except RecursionError:  # No pod's spec is that deep.
+                known[group.name] = None
+        return known[group.name]
+
+    def _put(self, kind: str, source: _Object) -> None:
+        meta = source.metadata
+        if kind == AUTOSCALER or (kind == GROUP and source.spec.worker.get("replicas", 1)):
+            self._rivals.put(meta.uid, meta.namespace, Rival(kind, meta.name, source.spec.cluster))
         else:
-            rival = Rival(GROUP if workers else AUTOSCALER, meta.name, source.spec.cluster)
-            self._rivals.put(meta.uid, meta.namespace, rival)
+            self._rivals.drop(meta.uid)
+        notes = {key: value for key, value in meta.annotations.items() if not key.startswith(KOPF)}
+        kept = replace(meta, resource_version="", annotations=notes)
+        if kind == "Deployment":  # Every change of size gives it a new generation.
+            kept = replace(kept, generation=1)
+        thing = to_builtins(replace(source, metadata=kept))
+        self._objects.put(meta.uid, (kind, meta.namespace, meta.name), thing)
+
+    def _drop(self, uid: str) -> None:
+        self._rivals.drop(uid)
+        self._objects.drop(uid)
+
+    def _forget(self, key: tuple[str, str, str]) -> None:
+        self._drifts.pop(key[1], None)

@@ -5,6 +5,7 @@ from typing import Any
 
 from dask_hpa.config import Config
 from dask_hpa.kube.client import Json, Kube
+from dask_hpa.kube.index import Index
 from dask_hpa.kube.watch import Watch
 from dask_hpa.model.cluster import Group, Problem, SchedulerKey
 
@@ -12,6 +13,7 @@ from dask_hpa.model.cluster import Group, Problem, SchedulerKey
 class Platform:
     def __init__(self, config: Config, changed: Callable[[SchedulerKey], None]) -> None:
         self.config, self.changed = config, changed
+        self.found: Index[SchedulerKey, Group] = Index(changed)  # Its own groups, without their pods.
         # The watches that its groups can't be trusted without, by namespace.
         self.needed: dict[str | None, list[Watch[Any]]] = {}
 
@@ -23,13 +25,22 @@ class Platform:
         """Until then, a group that it lacks is unknown and not absent."""
 
     def schedulers(self) -> set[SchedulerKey]:
-        return set()
+        return set(self.found.keys.values())
 
     def has_groups(self, key: SchedulerKey) -> bool:
-        return False
+        return bool(self.found[key])
 
     def groups(self, key: SchedulerKey) -> list[Group]:
-        return []
+        return list(map(self.complete, self.found[key].values()))
+
+    def complete(self, group: Group) -> Group:
+        """Add the pods to one of its own groups."""
+        return group
+
+    def touch(self, uid: str) -> None:
+        """Something has changed that `complete` adds to this group."""
+        if key := self.found.keys.get(uid):
+            self.changed(key)
 
     def amend(self, group: Group) -> Group:
         """Add what this platform knows of any platform's group."""
