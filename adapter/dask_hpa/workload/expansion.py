@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Callable
 
 from dask_hpa.workload.fields import Json, dig, items, mapping
 from dask_hpa.workload.values import quantity
@@ -50,10 +49,10 @@ def environment(container: Json, budget: Budget) -> dict[str, str]:
 
 def expand(text: str, variables: dict[str, str], container: Json, budget: Budget) -> str:
     """Kubernetes leaves a reference to an unset variable as it is."""
-    unset: Callable[[str], str] = (lambda _: UNKNOWN) if container.get("envFrom") else str
 
     def replace(found: re.Match[str]) -> str:
-        return budget.spend(variables.get(found[1], unset(found[0])) if found[1] else "$")
+        unset = UNKNOWN if container.get("envFrom") else found[0]
+        return budget.spend(variables.get(found[1], unset) if found[1] else "$")
 
     return _REFERENCE.sub(replace, budget.spend(text))
 

@@ -89,20 +89,11 @@ def sift(annotations: Mapping[str, str]) -> Sifted:
 
 
 def read_settings(annotations: Mapping[str, str]) -> Settings:
+    """Each field is named after its annotation. The other annotations are the shape's."""
     given = parse_annotations(annotations)
-    return Settings(
-        target_duration=given.get(names.TARGET_DURATION, Settings().target_duration),
-        priority=given.get(names.PRIORITY),
-        scale_to_zero=given.get(names.SCALE_TO_ZERO, False),
-        paused=given.get(names.PAUSED, False),
-        observe=given.get(names.OBSERVE, False),
-        protect_busy=given.get(names.PROTECT_BUSY, False),
-        prefer=given.get(names.PREFER),
-        has_target=names.TARGET_DURATION in given,
-        price=given.get(names.PRICE),
-        schedule=given.get(names.SCHEDULE, ()),
-        warm=given.get(names.WARM),
-    )
+    by_field = {key.partition("/")[2].replace("-", "_"): value for key, value in given.items()}
+    own = {field: by_field[field] for field in Settings.__struct_fields__ if field in by_field}
+    return Settings(**own, has_target=names.TARGET_DURATION in given)
 
 
 def parse_annotations(annotations: Mapping[str, str]) -> dict[str, Any]:
