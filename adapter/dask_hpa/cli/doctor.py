@@ -8,6 +8,7 @@ import msgspec
 from dask_hpa.attach.objects import Refusal
 from dask_hpa.cli.common import all_namespaces_option, output_option
 from dask_hpa.cli.plans import refused
+from dask_hpa.cli.reporting import show_json
 from dask_hpa.cli.scope import Scope, in_scope
 from dask_hpa.cli.targets import deployment_name
 from dask_hpa.doctor.examine import examine
@@ -29,7 +30,7 @@ async def command(scope: Scope, target: str | None, output: str | None) -> None:
     except Refusal as refusal:
         raise refused(refusal) from None
     if output:
-        click.echo(msgspec.json.format(msgspec.json.encode({"findings": findings})).decode())
+        show_json({"findings": msgspec.to_builtins(findings)})
     else:
         _show(findings)
     raise click.exceptions.Exit(int(any(finding.level == "fault" for finding in findings)))

@@ -14,15 +14,22 @@ from dask_hpa.attach.scheduler import has_current_probe, has_probe
 from dask_hpa.doctor import group_checks
 from dask_hpa.doctor.findings import Finding
 from dask_hpa.doctor.group_checks import attach_again
-from dask_hpa.doctor.install_checks import INSTALL, check_apis, check_rights, check_state, read_apis
+from dask_hpa.doctor.install_checks import INSTALL, check_account, check_apis, our_service, read_apis
 from dask_hpa.kube.client import Kube, KubeError
 from dask_hpa.model.status import Status
 from dask_hpa.reasons import Cause, Level, Reason
 from dask_hpa.report.fetch import Api, Standing, fetch_report
-from dask_hpa.workload.fields import Json, dig
+from dask_hpa.workload.fields import Json
 
 # The objects show these sooner than the adapter's report, and with a more exact cure.
 _SEEN_IN_OBJECTS = (Cause.NO_HPA, Cause.NO_DRAIN, Cause.CANNOT_WAKE)
+# The adapter's word for a fault that the objects have shown.
+_REPORTED_AS = {
+    "PodsUnlabelled": Cause.INVALID_SETTING,
+    "NotWorkers": Cause.INVALID_SETTING,
+    "TwoAutoscalers": Cause.CONFLICT,
+    "NoScheduler": Cause.STALE_SCHEDULER,
+}
 
 
 async def examine(kube: Kube, namespace: str | None, name: str | None = None) -> list[Finding]:
@@ -47,8 +54,8 @@ async def examine(kube: Kube, namespace: str | None, name: str | None = None) ->
 
     kinds = {autoscaler["kind"] for at, group in groups for autoscaler in at.autoscalers(group)}
     findings += check_apis(apis, all_by_keda=kinds == {"ScaledObject"})
-    findings += await check_rights(kube, apis, sorted({str(at.namespace) for at, _ in groups}))
-    findings += await check_state(kube, apis)
+    if service := our_service(apis):
+        findings += await check_account(kube, service, sorted({str(at.namespace) for at, _ in groups}))
     statuses = None
     if "ours" in standings.values():
         try:
@@ -56,16 +63,12 @@ async def examine(kube: Kube, namespace: str | None, name: str | None = None) ->
             statuses = {(item.namespace, item.name): item for item in report.items}
         except KubeError as error:
             check = "MissingRights" if error.code == 403 else "NoReport"
+            cure = "see `dask-hpa status` and the adapter's log"
             if groups:
-                findings.append(
-                    Finding(
-                        "fault", INSTALL, check, str(error), "see `dask-hpa status` and the adapter's log"
-                    )
-                )
+                findings.append(Finding("fault", INSTALL, check, str(error), cure))
 
     tolerance = bool(groups) and await keeps_tolerance(kube, *groups[0])
-    ours = (dig(api.registration, "spec", "service") for api in apis.values() if api.registered_by_us)
-    home = str(next(ours, {}).get("namespace") or DEFAULT_ADAPTER.partition("/")[0])
+    home = str(service.get("namespace") or DEFAULT_ADAPTER.partition("/")[0])
     for objects, group in groups:
         findings += _examine_group(objects, group, standings, statuses, tolerance, home)
     watched = [status for status in (statuses or {}).values() if not status.has_metric and not name]
@@ -97,18 +100,20 @@ def _examine_group(
     tolerance: bool,
     home: str,
 ) -> list[Finding]:
-    subject, scheduler = (
-        f"{objects.namespace}/deployment/{name_of(group)}",
-        labels_of(group)[names.SCHEDULER_LABEL],
-    )
+    subject = f"{objects.namespace}/deployment/{name_of(group)}"
+    scheduler = labels_of(group)[names.SCHEDULER_LABEL]
     faults = [*conflicts(objects, group, scheduler), *group_checks.faults(objects, group, standings)]
     warnings = list(group_checks.warnings(objects, group, tolerance))
     status = (statuses or {}).get((str(objects.namespace), name_of(group)))
     if status:
         known = {*_SEEN_IN_OBJECTS, *(fault.check for fault in faults)}
-        if "PodsUnlabelled" in known or "NotWorkers" in known:
-            known.add(Cause.INVALID_SETTING)
-        faults += _reported_faults(status, known, _cure_for_no_probe(objects, group, scheduler))
+        known |= {cause for check, cause in _REPORTED_AS.items() if check in known}
+        no_probe = _cure_for_no_probe(objects, group, scheduler)
+        faults += [
+            _problem(r, no_probe if r.cause is Cause.NEEDS_PROBE else "")
+            for r in status.reasons
+            if r.is_fault and r.cause not in known
+        ]
         said = {warning.check for warning in warnings}
         warnings += [
             _problem(r) for r in status.reasons if r.cause.level is Level.WARNING and r.cause not in said
@@ -132,7 +137,7 @@ def _examine_group(
 
 def _examine_watched(status: Status) -> list[Finding]:
     subject = f"{status.namespace}/{status.name}"
-    faults = [Finding("fault", subject, *problem) for problem in _reported_faults(status, set())]
+    faults = [Finding("fault", subject, *_problem(r)) for r in status.reasons if r.is_fault]
     return faults or [
         Finding("ok", subject, "Group", f"{status.sized_by} sets its size; its pods are watched")
     ]
@@ -146,16 +151,6 @@ def _cure_for_no_probe(objects: NamespaceObjects, group: Json, scheduler: str) -
 
 def _scheduler_specs(objects: NamespaceObjects, scheduler: str) -> list[Json]:
     return list(map(pod_spec_of, objects.behind(objects.find("Service", scheduler) or {})))
-
-
-def _reported_faults(status: Status, known: set[str], cure_for_no_probe: str = "") -> Iterator[Problem]:
-    if "TwoAutoscalers" in known:
-        known = known | {Cause.CONFLICT}
-    if Cause.NO_SCHEDULER in known:
-        known = known | {Cause.STALE_SCHEDULER}
-    for reason in status.reasons:
-        if reason.is_fault and reason.cause not in known:
-            yield _problem(reason, cure_for_no_probe if reason.cause is Cause.NEEDS_PROBE else "")
 
 
 def _problem(reason: Reason, cure: str = "") -> Problem:

@@ -7,10 +7,7 @@ from dask_hpa.attach.conflicts import Problem, doubts, replicas_reset, stopped_s
 from dask_hpa.attach.hook import may_not_start, read_hook, told_grace
 from dask_hpa.attach.managers import manager_of
 from dask_hpa.attach.namespace import NamespaceObjects
-from dask_hpa.attach.objects import (
-    annotations_of,
-    name_of,
-)
+from dask_hpa.attach.objects import annotations_of, name_of
 from dask_hpa.attach.rollback import rolled_back
 from dask_hpa.attach.scripts import mounts_scripts, scripts_config_map
 from dask_hpa.attach.views import Autoscaler, Workers

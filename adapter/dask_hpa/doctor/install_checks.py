@@ -1,6 +1,7 @@
 """Doctor's checks of the adapter: its APIs and its rights."""
 
 import asyncio
+import contextlib
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -50,18 +51,24 @@ class ApiState:
         )
 
 
+@contextlib.contextmanager
+def _if_allowed() -> Iterator[None]:
+    """Much of the install is closed to an ordinary user, and is then left unchecked."""
+    try:
+        yield
+    except KubeError as error:
+        if error.code != 403:
+            raise
+
+
 async def read_apis(kube: Kube) -> dict[Api, ApiState]:
     async def read(api: Api) -> ApiState:
         group, _, version = API_VERSIONS[api].partition("/")
         registration = None
         for candidate in dict.fromkeys((version, "v1beta1")):
-            try:
-                registration = registration or await kube.find(
-                    path("apiregistration.k8s.io/v1", "apiservices", name=f"{candidate}.{group}")
-                )
-            except KubeError as error:
-                if error.code != 403:
-                    raise
+            place = path("apiregistration.k8s.io/v1", "apiservices", name=f"{candidate}.{group}")
+            with _if_allowed():
+                registration = registration or await kube.find(place)
         return ApiState(await standing(kube, api), registration or {})
 
     return {api: await read(api) for api in API_VERSIONS}
@@ -93,13 +100,22 @@ def check_apis(apis: dict[Api, ApiState], *, all_by_keda: bool) -> Iterator[Find
             yield Finding("fault", INSTALL, "NoAPI", cause, f"{cure}, and attach with --via keda")
 
 
-async def check_rights(kube: Kube, apis: dict[Api, ApiState], namespaces: Iterable[str]) -> list[Finding]:
-    """The chart names the adapter's account after its Service. Only an administrator may ask about it."""
-    services = [dig(api.registration, "spec", "service") for api in apis.values() if api.registered_by_us]
-    if not services:
-        return []
-    home, account = services[0].get("namespace"), services[0].get("name")
+def our_service(apis: dict[Api, ApiState]) -> Json:
+    """The adapter's Service, if an APIService shows it. The chart names its account and Role after it."""
+    ours = [api.registration for api in apis.values() if api.registered_by_us]
+    return dig(ours[0], "spec", "service") if ours else {}
 
+
+async def check_account(kube: Kube, service: Json, namespaces: Iterable[str]) -> list[Finding]:
+    home, name, findings = str(service.get("namespace")), str(service.get("name")), []
+    with _if_allowed():
+        findings.append(await _check_rights(kube, home, name, namespaces))
+    with _if_allowed():
+        findings += await _check_state(kube, home, name)
+    return findings
+
+
+async def _check_rights(kube: Kube, home: str, account: str, namespaces: Iterable[str]) -> Finding:
     async def lacks(namespace: str, verb: str, group: str, resource: str, name: str = "") -> str:
         main, _, sub = resource.partition("/")
         attributes = {"namespace": namespace, "verb": verb, "group": group, "name": name}
@@ -114,38 +130,24 @@ async def check_rights(kube: Kube, apis: dict[Api, ApiState], namespaces: Iterab
         where = f" in {namespace}" if namespace else ""
         return "" if dig(review, "status").get("allowed") else f"{verb} {resource}{where}"
 
-    try:
-        missing = [
-            await lacks("", "create", "authorization.k8s.io", "subjectaccessreviews"),
-            await lacks("kube-system", "get", "", "configmaps", "extension-apiserver-authentication"),
-            await lacks(str(home), "update", "coordination.k8s.io", "leases", str(account)),
-        ]
-        for namespace in namespaces:
-            missing += await asyncio.gather(*(lacks(namespace, *right) for right in _NEEDED))
-    except KubeError as error:
-        if error.code != 403:
-            raise
-        return []
+    missing = [
+        await lacks("", "create", "authorization.k8s.io", "subjectaccessreviews"),
+        await lacks("kube-system", "get", "", "configmaps", "extension-apiserver-authentication"),
+        await lacks(home, "update", "coordination.k8s.io", "leases", account),
+    ]
+    for namespace in namespaces:
+        missing += await asyncio.gather(*(lacks(namespace, *right) for right in _NEEDED))
     if not any(missing):
-        return [Finding("ok", INSTALL, "Rights", f"the account {home}/{account} has the rights it needs")]
+        return Finding("ok", INSTALL, "Rights", f"the account {home}/{account} has the rights it needs")
     cause = f"the account {home}/{account} may not {', '.join(filter(None, missing))}"
     cure = "upgrade the release to restore its roles; if it sets watchNamespaces, list these namespaces there"
-    return [Finding("fault", INSTALL, "MissingRights", cause, cure)]
+    return Finding("fault", INSTALL, "MissingRights", cause, cure)
 
 
-async def check_state(kube: Kube, apis: dict[Api, ApiState]) -> list[Finding]:
+async def _check_state(kube: Kube, home: str, name: str) -> list[Finding]:
     """The adapter's Role names the ConfigMaps in which it keeps what it has learnt. It can't create them."""
-    services = [dig(api.registration, "spec", "service") for api in apis.values() if api.registered_by_us]
-    if not services:
-        return []
-    home, name = str(services[0].get("namespace")), str(services[0].get("name"))
-    try:
-        role = await kube.find(path("rbac.authorization.k8s.io/v1", "roles", home, name)) or {}
-        listing = await kube.raw("GET", path("v1", "configmaps", home), accept=_ONLY_NAMES)
-    except KubeError as error:
-        if error.code != 403:
-            raise
-        return []
+    role = await kube.find(path("rbac.authorization.k8s.io/v1", "roles", home, name)) or {}
+    listing = await kube.raw("GET", path("v1", "configmaps", home), accept=_ONLY_NAMES)
     rules = [rule for rule in items(role.get("rules")) if "configmaps" in rule.get("resources", ())]
     needed = {each for rule in rules for each in rule.get("resourceNames", ())}
     if not (missing := needed - set(map(name_of, items(json.loads(listing).get("items"))))):
