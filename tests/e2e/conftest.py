@@ -7,9 +7,8 @@ import uuid
 import pytest
 
 from dask_hpa.sandbox import manifests
-from dask_hpa.sandbox.adapter import Adapter
-from dask_hpa.sandbox.cluster import Sandbox
-from dask_hpa.sandbox.journal import Journal
+from tests.e2e.support.cluster import Adapter, Sandbox
+from tests.e2e.support.journal import Journal
 from tests.e2e.support.stage import Stage
 
 HPA_PERIOD = 1

@@ -8,7 +8,6 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from dask_hpa.kube.client import connect
-from dask_hpa.sandbox.cluster import Sandbox
 from dask_hpa.sandbox.pki import Authority
 from dask_hpa.sandbox.rest import ApiError
 from dask_hpa.sandbox.waiting import SandboxError, wait_for
@@ -17,6 +16,7 @@ from dask_hpa.server.api.frontproxy import CONFIG_MAP
 from dask_hpa.server.api.review import Access, Reviewer, User
 from tests.e2e import serving
 from tests.e2e.serving import CUSTOM, EXTERNAL, NAME, STATUS, Replica, ask, decision
+from tests.e2e.support.cluster import Sandbox
 
 HOST = f"{NAME}.{NAME}.svc"
 GPU = f"{CUSTOM}/namespaces/a/deployments.apps/gpu/dask_desired_workers"

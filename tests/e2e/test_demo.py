@@ -13,10 +13,10 @@ from urllib.request import urlopen
 import psutil
 import pytest
 
-from dask_hpa.sandbox.journal import Journal
 from dask_hpa.sandbox.tools import CONTROL_PLANE, tool
 from tests.dask.pods import slow
 from tests.e2e.support import alive, wait_for
+from tests.e2e.support.journal import Journal
 
 ROOT = Path(__file__).parents[2]
 

@@ -7,11 +7,11 @@ import pytest
 import yaml
 
 from dask_hpa import names
-from dask_hpa.sandbox.cluster import Sandbox
 from dask_hpa.sandbox.rest import ApiError, Rest
 from dask_hpa.sandbox.waiting import SandboxError, wait_for
 from tests.e2e import serving
 from tests.e2e.serving import CUSTOM, EXTERNAL, NAME, STATUS, Replica, decision
+from tests.e2e.support.cluster import Sandbox
 
 OURS = {names.SCHEDULER_LABEL: "scheduler"}
 GATEWAY = {"app.kubernetes.io/component": "dask-worker", "gateway.dask.org/cluster": "c"}

@@ -12,8 +12,10 @@ import pytest
 
 from dask_hpa.sandbox import tools
 from dask_hpa.sandbox.addresses import Addresses
-from dask_hpa.sandbox.node import DEAD_REGISTRY, START_DELAY
+from dask_hpa.sandbox.node import START_DELAY
+from dask_hpa.sandbox.node.launch import Launch, Waiting
 from tests.e2e.support import SandboxError, alive, manifests, pods, wait_for, worker_names
+from tests.e2e.support.launch import DEAD_REGISTRY
 
 
 def pod(name, script, container=None, annotations=None, **spec):
@@ -93,6 +95,26 @@ def test_pods_that_cannot_start_stay_pending_and_say_why(sandbox, namespace):
     assert {status(sandbox, namespace, name)["phase"] for name in expected} == {"Pending"}
     sandbox.delete("pod", "slow", namespace)
     wait_for(lambda: not sandbox.find("pod", "slow", namespace), "the pending pod to go")
+
+
+@pytest.mark.parametrize(
+    ("container", "words"),
+    [
+        ({"envFrom": [{"secretRef": {"name": "any"}}]}, "envFrom"),
+        ({"env": [{"name": "A", "valueFrom": {"secretKeyRef": {}}}]}, "secretKeyRef"),
+        (
+            {"env": [{"name": "A", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}]},
+            "spec.nodeName",
+        ),
+        ({"volumeMounts": [{"name": "keys", "mountPath": "/keys"}]}, "a Secret's volume"),
+    ],
+)
+async def test_the_demos_node_says_what_it_cannot_provide(tmp_path, container, words):
+    manifest = pod("app", "true", container, volumes=[{"name": "keys", "secret": {"secretName": "any"}}])
+    manifest["metadata"] |= {"namespace": "default", "uid": "1"}
+    launch = Launch(None, None, None, manifest, manifest["spec"]["containers"][0], tmp_path, "127.0.0.1")
+    with pytest.raises(Waiting, match=words):
+        await launch.prepare()
 
 
 def test_readiness_follows_the_probe_and_a_crash_restarts(sandbox, namespace, tmp_path):

@@ -17,7 +17,7 @@ def test_a_restart_that_expires_every_watch(job, pair, sandbox, namespace):
     pods = sandbox.rest.url("pods", namespace)
     version = sandbox.rest.call("GET", pods)["metadata"]["resourceVersion"]
     sandbox.patch("namespace", namespace, None, {"metadata": {"labels": {"later": "write"}}})
-    sandbox.control_plane.stop_api_server()
+    sandbox.stop_api_server()
     try:
         job.ask_for_more()
         wait_for(lambda: not pair.leaders(), "the leader to stand down")

@@ -34,7 +34,7 @@ def test_the_token_is_replaced_and_the_old_one_revoked(bound_token, job, sandbox
     (token, file), plane = bound_token, sandbox.control_plane
     old = Rest(sandbox.addresses.node, plane.port, plane.authority.certificate, token)
     assert old.answers("/api")
-    sandbox.service_account_kubeconfig(NAMESPACE, RELEASE, file)
+    sandbox.service_account_kubeconfig(NAMESPACE, RELEASE).replace(file)
     sandbox.delete("secret", "anchor", NAMESPACE)
     wait_for(lambda: not old.answers("/api"), "the old token to be refused")
     job.finish()
@@ -63,7 +63,8 @@ def test_the_front_proxy_gets_a_new_authority(job, pair, sandbox, tmp_path):
     assert all(status_line(replica, ours, old).endswith("200") for replica in pair)
     plane.front_proxy_authority = Authority(tmp_path, "next-front-proxy-ca")
     plane.front_proxy_client = plane.front_proxy_authority.issue(FRONT_PROXY_NAME)
-    plane.restart_api_server()
+    sandbox.stop_api_server()
+    plane.start_api_server()
     # The API server only ever adds authorities, so withdrawing the old one is the administrator's job.
     only_new = {"requestheader-client-ca-file": plane.front_proxy_authority.certificate.read_text()}
     sandbox.patch("configmap", "extension-apiserver-authentication", "kube-system", {"data": only_new})

@@ -6,11 +6,10 @@ import itertools
 import pytest
 
 from dask_hpa.kube.client import path
-from dask_hpa.sandbox.adapter import Adapter
-from dask_hpa.sandbox.cluster import Sandbox
 from tests.benchmarks import meters, objects
 from tests.benchmarks.fleet import Group, each, open_fleet
 from tests.benchmarks.replay import Script
+from tests.e2e.support.cluster import Adapter, Sandbox
 from tests.e2e.support.stage import scaled
 
 RUDE = "rude"

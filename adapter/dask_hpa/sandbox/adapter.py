@@ -4,7 +4,7 @@ import itertools
 import json
 import ssl
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from pathlib import Path
@@ -79,7 +79,7 @@ class Adapter:
         self._arguments: list[str] = []
 
     def install(self, values: Json | None = None) -> None:
-        """Apply the chart, or apply it again with other values. Replicas that run keep their flags."""
+        """Apply the chart. Replicas that run keep their flags."""
         sandbox, (host, port) = self._sandbox, self._balancer.address
         if not sandbox.find("namespace", NAMESPACE):
             sandbox.create_namespace(NAMESPACE)
@@ -89,7 +89,7 @@ class Adapter:
         version = sandbox.rest.call("GET", "/version")["gitVersion"]
         options = [f"--namespace={NAMESPACE}", f"--kube-version={version}", f"--values={ours}", "--values=-"]
         rendered = sandbox.helm("template", RELEASE, chart(), *options, stdin=json.dumps(values or {}))
-        objects = []
+        self.objects = []
         for item in filter(None, yaml.safe_load_all(rendered)):
             if item["kind"] == "Deployment":
                 self._arguments = item["spec"]["template"]["spec"]["containers"][0]["args"]
@@ -98,11 +98,8 @@ class Adapter:
                 item["spec"] = {"type": "ExternalName", "externalName": host}
             elif item["kind"] == "APIService":
                 item["spec"]["service"]["port"] = port
-            objects.append(item)
-        kept = set(map(_identity, objects))
-        self._remove([item for item in self.objects if _identity(item) not in kept])
-        sandbox.apply(objects)
-        self.objects = objects
+            self.objects.append(item)
+        sandbox.apply(self.objects)
         self.kubeconfig = sandbox.service_account_kubeconfig(NAMESPACE, RELEASE)
 
     def start(self, *flags: str, command: Sequence[str] = ()) -> Replica:
@@ -124,7 +121,6 @@ class Adapter:
         except SandboxError as error:
             process.kill()
             raise SandboxError(f"{error}\nIts log:\n{process.output()[-2000:]}") from error
-        replica.http("/metrics")  # It now knows the token, and takes it during an outage too.
         self.replicas.append(replica)
         self._balance()
         self.wait_until_available()
@@ -136,16 +132,13 @@ class Adapter:
         self._balance()
         return replica.process.stop()
 
-    def kill(self, replica: Replica) -> None:
-        replica.process.kill()
-        self.replicas.remove(replica)
-        self._balance()
-
     def wait_until_available(self) -> None:
+        specs = [item["spec"] for item in self.objects if item["kind"] == "APIService"]
+
         def nudged_and_served() -> bool:
             for replica in self.replicas:
                 replica.process.check()
-            if all(self._sandbox.rest.answers(url) for url in self._api_roots()):
+            if all(self._sandbox.rest.answers(f"/apis/{spec['group']}/{spec['version']}") for spec in specs):
                 return True
             # The API server checks again when endpoints change. Ours can't, so we touch the Service.
             touch = {"metadata": {"annotations": {"sandbox.dask-hpa.io/touched": str(next(_serials))}}}
@@ -166,20 +159,6 @@ class Adapter:
         except ApiError:
             return None
 
-    def _api_roots(self) -> Iterator[str]:
-        for item in self.objects:
-            if item["kind"] == "APIService":
-                yield f"/apis/{item['spec']['group']}/{item['spec']['version']}"
-
     def _balance(self) -> None:
         backends = [(replica.host, replica.port) for replica in self.replicas]
         self._sandbox.background.start(self._balancer.lead_to(backends)).result()
-
-    def _remove(self, objects: list[Json]) -> None:
-        if objects:
-            listing = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
-            self._sandbox.kubectl("delete", "--ignore-not-found", "--filename=-", stdin=listing)
-
-
-def _identity(item: Json) -> tuple[str, str, str]:
-    return item["kind"], item["metadata"].get("namespace", ""), item["metadata"]["name"]

@@ -6,10 +6,9 @@ import os
 import subprocess
 import tempfile
 import uuid
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Self
-from urllib.parse import urlencode
 
 from dask_hpa.kube.client import Json
 from dask_hpa.sandbox.addresses import Addresses
@@ -17,7 +16,7 @@ from dask_hpa.sandbox.background import Background
 from dask_hpa.sandbox.control_plane import ControlPlane
 from dask_hpa.sandbox.node.agent import Node
 from dask_hpa.sandbox.node.image import Image
-from dask_hpa.sandbox.node.network_shim import Network
+from dask_hpa.sandbox.node.launch import Launch
 from dask_hpa.sandbox.node.pod import Machine
 from dask_hpa.sandbox.node.services import Services, unprivileged
 from dask_hpa.sandbox.processes import Process, Processes
@@ -28,6 +27,8 @@ from dask_hpa.sandbox.waiting import SandboxError, wait_for
 
 class Sandbox:
     """A context manager. Leaving it ends every process and removes `folder`, logs included."""
+
+    launch = Launch  # The tests' pods need more than the demo's.
 
     def __init__(
         self, hpa_period: float = 15.0, api_server_flags: Sequence[str] = (), *, bare: bool = False
@@ -43,8 +44,7 @@ class Sandbox:
             self.addresses = stack.enter_context(contextlib.closing(Addresses()))
             self.folder = Path(tempfile.mkdtemp(prefix="dask-hpa-"))
             self.processes = stack.enter_context(contextlib.closing(Processes(self.folder)))
-            self.logs = self.folder / "logs"
-            self.logs.mkdir()
+            (self.folder / "logs").mkdir()
             self.control_plane = ControlPlane(
                 self.folder, self.processes, self.addresses, self._api_server_flags
             )
@@ -59,12 +59,12 @@ class Sandbox:
         return self
 
     def _start_node(self) -> None:
-        self._records = self.folder / "services.json"
-        image = Image(self.folder / "image", self._records)
-        machine = Machine(self.folder, self.addresses, self.processes, self.control_plane, image)
-        self.node = Node(machine, Services(self._records))
+        self.records = self.folder / "services.json"
+        image = Image(self.folder / "image", self.records)
+        machine = Machine(self.folder, self.addresses, self.processes, image, self.launch)
+        self.node = Node(machine, Services(self.records))
         self.rest.call("POST", "/api/v1/nodes", self.node.manifest())
-        self._node_running = None if self._bare else self.background.start(self.node.run())
+        self._node_running = None if self._bare else self.background.start(self.node.run(self.kubeconfig))
 
     def check(self) -> None:
         """Raise if a part of the cluster has died."""
@@ -104,25 +104,12 @@ class Sandbox:
     def spawn(self, name: str, command: Sequence[str | Path], env: Mapping[str, str] = {}) -> Process:
         """Run a program beside the cluster, with its output in `logs/<name>.log`. Python sees Services."""
         full = self.node.machine.image.with_network({**self.environment(), **env})
-        return self.processes.start(command, self.logs / f"{name}.log", full)
+        return self.processes.start(command, self.folder / "logs" / f"{name}.log", full)
 
-    @contextlib.contextmanager
-    def service_names(self, namespace: str = "default") -> Iterator[None]:
-        """Meanwhile this process too resolves Services, as a notebook in the cluster would."""
-        undo = Network(str(self._records), namespace).install()
-        try:
-            yield
-        finally:
-            undo()
-
-    def service_address(self, namespace: str, name: str, port: int | str | None = None) -> str:
-        """`host:port` for any program on this machine, once a ready pod is behind the Service.
-
-        `port` is a number or a name of the Service's; by default its first.
-        """
+    def service_address(self, namespace: str, name: str, port: int | None = None) -> str:
+        """`host:port` for any program on this machine, once a ready pod is behind the Service."""
         spec = wait_for(lambda: self.find("service", name, namespace), f"Service {name}")["spec"]
-        number = next(p["port"] for p in spec["ports"] if port in (None, p["port"], p.get("name")))
-        address = (spec["clusterIP"], unprivileged(number))
+        address = (spec["clusterIP"], unprivileged(port or spec["ports"][0]["port"]))
         wait_for(lambda: self.node.services.serves(address), f"a ready pod behind Service {name}", every=0.05)
         return "{}:{}".format(*address)
 
@@ -132,10 +119,8 @@ class Sandbox:
         scope = ["--namespace", namespace] if namespace else []
         self.kubectl("apply", *scope, "--filename", "-", stdin=listing)
 
-    def get(self, resource: str, name: str = "", namespace: str | None = None, selector: str = "") -> Json:
-        """One object, or without a name a list: `get("hpa", "workers", namespace)`."""
-        query = f"?{urlencode({'labelSelector': selector})}" if selector else ""
-        found: Json = self.rest.call("GET", self.rest.url(resource, namespace, name) + query)
+    def get(self, resource: str, name: str, namespace: str | None = None) -> Json:
+        found: Json = self.rest.call("GET", self.rest.url(resource, namespace, name))
         return found
 
     def find(self, resource: str, name: str, namespace: str | None = None) -> Json | None:
@@ -146,17 +131,8 @@ class Sandbox:
                 return None
             raise
 
-    def items(self, resource: str, namespace: str | None = None, selector: str = "") -> list[Json]:
-        return list(self.get(resource, "", namespace, selector)["items"])
-
     def patch(self, resource: str, name: str, namespace: str | None, patch: Json) -> None:
         self.rest.call("PATCH", self.rest.url(resource, namespace, name), patch)
-
-    def delete(
-        self, resource: str, name: str, namespace: str | None = None, grace: int | None = None
-    ) -> None:
-        """Returns at once; a pod then has its grace period."""
-        self.rest.call("DELETE", self.rest.url(resource, namespace, name), {"gracePeriodSeconds": grace})
 
     def create_namespace(self, name: str) -> None:
         self.rest.call("POST", "/api/v1/namespaces", {"metadata": {"name": name}})
@@ -168,22 +144,16 @@ class Sandbox:
         """Its pods are killed with no grace; Kubernetes removes the rest in its own time."""
         if self.find("namespace", name) is None:
             return
-        self.delete("namespace", name)
+        self.rest.call("DELETE", self.rest.url("namespace", name=name))
         for resource in ("hpa", "deployments", "replicasets", "pods"):
             self.rest.call("DELETE", self.rest.url(resource, name), {"gracePeriodSeconds": 0})
 
-    def service_account_kubeconfig(self, namespace: str, name: str, file: Path | None = None) -> Path:
-        """With a new token each time. Pass an earlier `file` to rotate the token in it."""
+    def service_account_kubeconfig(self, namespace: str, name: str) -> Path:
+        """A new file with a new token each time."""
         url = self.rest.url("serviceaccounts", namespace, name) + "/token"
         token = self.rest.call("POST", url, {"spec": {"expirationSeconds": 30 * 86400}})["status"]["token"]
-        return self.control_plane.write_kubeconfig(file or self._new_kubeconfig(), token, namespace)
-
-    def user_kubeconfig(self, name: str, namespace: str = "default") -> Path:
-        """A user who has no rights until a binding names them."""
-        return self.control_plane.write_user_kubeconfig(self._new_kubeconfig(), name, namespace)
-
-    def _new_kubeconfig(self) -> Path:
-        return self.folder / f"kubeconfig-{uuid.uuid4().hex[:8]}"
+        file = self.folder / f"kubeconfig-{uuid.uuid4().hex[:8]}"
+        return self.control_plane.write_kubeconfig(file, token, namespace)
 
     def _run(self, name: str, args: Sequence[str | Path], stdin: str, kubeconfig: Path | None) -> str:
         done = subprocess.run(

@@ -107,21 +107,11 @@ class ControlPlane:
         )
         self._wait(lambda: self.rest.answers("/readyz"), "the API server")
 
-    def stop_api_server(self) -> None:
-        self.running.pop("kube-apiserver").kill()
-
-    def restart_api_server(self) -> None:
-        self.stop_api_server()
-        self.start_api_server()
-
     def check(self) -> None:
         for process in self.running.values():
             process.check()
 
     def write_kubeconfig(self, file: Path, token: str, namespace: str = "default") -> Path:
-        return self._write_kubeconfig(file, {"token": token}, namespace)
-
-    def _write_kubeconfig(self, file: Path, user: dict[str, str], namespace: str) -> Path:
         authority = base64.b64encode(self.authority.certificate.read_bytes()).decode()
         context = {"cluster": "sandbox", "user": "sandbox", "namespace": namespace}
         config = {
@@ -130,7 +120,7 @@ class ControlPlane:
             "clusters": [
                 {"name": "sandbox", "cluster": {"server": self.url, "certificate-authority-data": authority}}
             ],
-            "users": [{"name": "sandbox", "user": user}],
+            "users": [{"name": "sandbox", "user": {"token": token}}],
             "contexts": [{"name": "sandbox", "context": context}],
             "current-context": "sandbox",
         }
@@ -138,14 +128,6 @@ class ControlPlane:
         draft.touch(0o600)
         draft.write_text(json.dumps(config, indent=2))
         return draft.replace(file)  # A running client may read it at any moment.
-
-    def write_user_kubeconfig(self, file: Path, name: str, namespace: str) -> Path:
-        certificate, key = self.authority.issue(name)
-        user = {
-            "client-certificate-data": base64.b64encode(certificate.read_bytes()).decode(),
-            "client-key-data": base64.b64encode(key.read_bytes()).decode(),
-        }
-        return self._write_kubeconfig(file, user, namespace)
 
     def _run(self, name: str, *flags: str) -> None:
         # No proxy settings or ETCD_* variables of the user's. A lazier collector shortens the start.

@@ -23,16 +23,12 @@ _QUIET = {
 
 
 def scheduler(
-    name: str = SCHEDULER,
-    *,
-    probe: bool = True,
-    ports: tuple[int, int] = (8786, 8787),
-    env: Mapping[str, str] = {},
+    name: str = SCHEDULER, *, probe: bool = True, ports: tuple[int, int] = (8786, 8787)
 ) -> list[Json]:
     """A Deployment and a Service called `name`. `ports` are for Dask's own traffic and for HTTP."""
     comm, http = ports
     args = ["dask", "scheduler", "--host", "0.0.0.0", "--port", str(comm), "--no-dashboard"]
-    container = _container("scheduler", [*args, "--dashboard-address", f":{http}"], env)
+    container = _container("scheduler", [*args, "--dashboard-address", f":{http}"], {})
     named = {"tcp-comm": comm, "http-dashboard": http}
     container["ports"] = [{"name": key, "containerPort": port} for key, port in named.items()]
     container["readinessProbe"] = {"httpGet": {"path": "/health", "port": http}, "timeoutSeconds": 10}
@@ -52,11 +48,9 @@ def workers(
     port: int = 8786,
     replicas: int = 1,
     threads: int = 1,
-    processes: int = 1,
     memory: str = "1GiB",
     resources: Mapping[str, float] = {},
     start_delay: float = 0,
-    image: str = IMAGE,
     annotations: Mapping[str, str] = {},
     env: Mapping[str, str] = {},
     args: Sequence[str] = (),
@@ -66,15 +60,13 @@ def workers(
 ) -> list[Json]:
     """The Deployment is the last object. Its pods have the label `app=<name>`, and workers their names."""
     words = ["dask", "worker", f"tcp://{scheduler}:{port}", "--name", "$(POD_NAME)", "--no-dashboard"]
-    words += ["--nthreads", str(threads), "--memory-limit", memory]
-    words += ["--nworkers", str(processes)] if processes > 1 else ["--no-nanny"]
+    words += ["--nthreads", str(threads), "--memory-limit", memory, "--no-nanny"]
     if resources:
         words += ["--resources", ",".join(f"{key}={amount:g}" for key, amount in resources.items())]
     container = _container("worker", [*words, *args], env)
-    container["image"] = image
     container["env"].append({"name": "POD_NAME", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}})
     if "GPU" in resources:
-        container["resources"] = {"limits": {"nvidia.com/gpu": str(int(resources["GPU"]) * processes)}}
+        container["resources"] = {"limits": {"nvidia.com/gpu": str(int(resources["GPU"]))}}
     group = deployment(name, container, replicas=replicas, grace=grace, start_delay=start_delay)
     if drain:
         group = attach_workers(group, scheduler, grace=grace)

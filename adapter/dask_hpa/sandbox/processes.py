@@ -34,16 +34,14 @@ class Process:
             os.killpg(self.pid, number)
 
     def kill(self) -> int:
-        if self._owner.holds(self):
-            self.signal_all(signal.SIGKILL)
-            self._owner.release(self)
+        self._owner.kill(self)
         return self._popen.wait()
 
-    def stop(self, timeout: float = 30.0) -> int:
-        """Send SIGTERM, then SIGKILL after `timeout`. Returns the exit code."""
+    def stop(self) -> int:
+        """Send SIGTERM, then SIGKILL after 30 s. Returns the exit code."""
         self.signal(signal.SIGTERM)
         with contextlib.suppress(subprocess.TimeoutExpired):
-            self._popen.wait(timeout)
+            self._popen.wait(30)
         return self.kill()
 
     def output(self) -> str:
@@ -94,12 +92,11 @@ class Processes:
             self._live.add(process)
             return process
 
-    def holds(self, process: Process) -> bool:
-        return process in self._live
-
-    def release(self, process: Process) -> None:
+    def kill(self, process: Process) -> None:
+        """Only once, since its group's number may then go to a stranger."""
         with self._lock:
             if process in self._live:
+                process.signal_all(signal.SIGKILL)
                 self._live.remove(process)
                 self._pipe.write(f"-{process.pid}\n".encode())
 

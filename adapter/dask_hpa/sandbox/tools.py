@@ -6,7 +6,6 @@ import os
 import platform
 import shutil
 import sys
-from collections.abc import Coroutine
 from pathlib import Path
 
 from dask_hpa.sandbox.background import Background
@@ -58,19 +57,14 @@ def _fetch(package: str) -> None:
         shutil.rmtree(prefix, ignore_errors=True)  # What an interrupted install left.
         print(f"Fetching {package} from conda-forge", file=sys.stderr, flush=True)
         try:
-            _run(_install(package, prefix))
+            with contextlib.closing(Background()) as background:  # The caller may be inside a loop.
+                background.start(_install(package, prefix)).result()
         except Exception as error:  # rattler's errors share no other base class.
             raise SandboxError(
                 f"can't fetch {package} from conda-forge: {str(error).strip()}\n"
                 f"Check the network and the free space in {cache_dir()}, then try again."
             ) from error
         (prefix / "complete").touch()
-
-
-def _run(work: Coroutine[None, None, None]) -> None:
-    """On a loop of its own, since the caller may be inside one."""
-    with contextlib.closing(Background()) as background:
-        background.start(work).result()
 
 
 async def _install(package: str, prefix: Path) -> None:

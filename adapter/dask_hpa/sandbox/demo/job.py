@@ -2,8 +2,6 @@
 
 import functools
 import math
-import time
-from collections.abc import Callable
 from typing import Any
 
 from dask_hpa.sandbox.journal import Journal
@@ -16,18 +14,16 @@ LIMIT = CHUNK * CHUNKS
 
 def submit(client: Any, journal: Journal) -> dict[str, list[Any]]:
     """The futures by stage: many short CPU tasks, then GPU tasks beside one long CPU task."""
-
-    def task(name: str, seconds: float, work: Callable[..., int], *inputs: object, **options: object) -> Any:
-        return client.submit(
-            functools.partial(_logged, journal, name, seconds, work), *inputs, key=name, **options
-        )
-
-    chunks = [task(f"count-{i}", 2, count_primes, i * CHUNK, (i + 1) * CHUNK) for i in range(CHUNKS)]
-    batches = [
-        task(f"gather-{i}", 3, _add, *chunks[i::BATCHES], resources={"GPU": 1}) for i in range(BATCHES)
+    task = functools.partial(journal.submit, client)
+    chunks = [
+        task(f"count-{i}", i * CHUNK, (i + 1) * CHUNK, seconds=2, work=count_primes) for i in range(CHUNKS)
     ]
-    audit = task("audit", 22, _add, *chunks)
-    total = task("total", 0, _agreed, audit, *batches)
+    batches = [
+        task(f"gather-{i}", *chunks[i::BATCHES], seconds=3, work=_add, resources={"GPU": 1})
+        for i in range(BATCHES)
+    ]
+    audit = task("audit", *chunks, seconds=22, work=_add)
+    total = task("total", audit, *batches, work=_agreed)
     return {"CPU": chunks, "GPU": batches, "long CPU": [audit], "result": [total]}
 
 
@@ -46,11 +42,3 @@ def _agreed(audit: int, *batches: int) -> int:
     if audit != sum(batches):
         raise ValueError(f"the CPU counted {audit} and the GPUs {sum(batches)}")
     return audit
-
-
-def _logged(journal: Journal, name: str, seconds: float, work: Callable[..., int], *inputs: int) -> int:
-    journal.write(name, "start")
-    time.sleep(seconds)
-    result = work(*inputs)
-    journal.write(name, "end")
-    return result

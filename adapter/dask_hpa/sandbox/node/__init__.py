@@ -1,11 +1,9 @@
 """A stand-in for the kubelet, kube-proxy and the cluster's DNS. Each container is a process.
 
-There are no images: commands come from this Python environment. Init containers, liveness probes and
-resource limits are ignored, and only Python programs get their pod's address and the Services' names.
+There are no images: commands come from this Python environment. Init containers, resource limits and all
+probes but HTTP readiness are ignored. Only Python programs get their pod's address and the Services' names.
 """
 
 NAME = "sandbox"
 # On a pod: the seconds it stays Pending, as if its image were being pulled.
 START_DELAY = "sandbox.dask-hpa.io/start-delay"
-# No image of this registry can be pulled.
-DEAD_REGISTRY = "registry.invalid/"

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from pathlib import Path
 
 from msgspec import to_builtins
 
@@ -9,11 +10,12 @@ from dask_hpa.kube import wire
 from dask_hpa.kube.client import Json, connect
 from dask_hpa.kube.watch import Watch
 from dask_hpa.sandbox.node import NAME
-from dask_hpa.sandbox.node.launch import CAPACITY
 from dask_hpa.sandbox.node.pod import Machine, Pod
 from dask_hpa.sandbox.node.services import Services
 
 log = logging.getLogger(__name__)
+
+CAPACITY = {"cpu": "1000", "memory": "4Ti", "ephemeral-storage": "4Ti", "pods": "10k", "nvidia.com/gpu": "64"}
 
 
 class _Meta(wire.Meta):
@@ -49,8 +51,8 @@ class Node:
         }
         return {"metadata": {"name": NAME, "labels": labels}, "status": status}
 
-    async def run(self) -> None:
-        async with connect(str(self.machine.control_plane.kubeconfig)) as kube, asyncio.TaskGroup() as tasks:
+    async def run(self, kubeconfig: Path) -> None:
+        async with connect(str(kubeconfig)) as kube, asyncio.TaskGroup() as tasks:
 
             def put_pod(source: _Whole) -> None:
                 uid, manifest = source.metadata.uid, to_builtins(source)

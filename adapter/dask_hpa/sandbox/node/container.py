@@ -4,17 +4,14 @@ import asyncio
 import contextlib
 import signal
 import time
-from collections.abc import Awaitable, Callable, Sequence
-from pathlib import Path
+from collections.abc import Callable
 
 import aiohttp
 
 from dask_hpa.kube.client import Json
-from dask_hpa.sandbox.node import DEAD_REGISTRY
 from dask_hpa.sandbox.node.launch import Launch, Waiting
 from dask_hpa.sandbox.processes import Process
 
-Start = Callable[[Sequence[str], dict[str, str], Path], Process]
 LEAST_TIME_AFTER_HOOK = 2.0  # The kubelet grants this much beyond the grace period.
 
 
@@ -23,15 +20,14 @@ def timestamp() -> str:
 
 
 class Container:
-    def __init__(self, spec: Json, pod_ip: str, log: Path, start: Start, changed: Callable[[], None]) -> None:
-        self.spec, self.log = spec, log
-        self._pod_ip, self._start, self._changed = pod_ip, start, changed
+    def __init__(self, launch: Launch, changed: Callable[[], None]) -> None:
+        self.spec, self.log = launch.container, launch.log
+        self._launch, self._changed = launch, changed
         self.process: Process | None = None
         self.ready = False
         self.restarts = 0
         self.state: Json = {"waiting": {"reason": "ContainerCreating"}}
         self._last_state: Json = {}
-        self._launch: Launch | None = None
         self._stopping = False
 
     def status(self) -> Json:
@@ -46,20 +42,17 @@ class Container:
             "lastState": self._last_state,
         }
 
-    async def run(self, prepare: Callable[[Json], Awaitable[Launch]], restart_policy: str) -> None:
-        if self.spec["image"].startswith(DEAD_REGISTRY):
-            self._wait("ImagePullBackOff", f'Back-off pulling image "{self.spec["image"]}"')
-            return
+    async def run(self, restart_policy: str) -> None:
         while not self._stopping:
             try:
-                self._launch = await prepare(self.spec)
+                await self._launch.prepare()
             except Waiting as waiting:
                 self._wait(waiting.reason, str(waiting))
                 await asyncio.sleep(1)
                 continue
             if self._stopping:
                 return
-            code = await self._run_once(self._launch)
+            code = await self._run_once()
             if self._stopping or restart_policy == "Never" or (restart_policy == "OnFailure" and code == 0):
                 return
             self._last_state = self.state
@@ -72,8 +65,7 @@ class Container:
         A second delete may bring `deadline` forward.
         """
         self._stopping = True
-        process, launch = self.process, self._launch
-        if process is None or launch is None:
+        if (process := self.process) is None:
             return False
         failed = False
 
@@ -86,7 +78,7 @@ class Container:
             words = handler.get("exec", {}).get("command")
             if "sleep" in handler:
                 words = ["sleep", str(handler["sleep"]["seconds"])]
-            hook = self._start(launch.hook(words), launch.env, self.log) if words else None
+            hook = self._launch.start(words) if words else None
             if hook:
                 await wait(process, hook)
                 failed = bool(hook.poll())
@@ -97,15 +89,16 @@ class Container:
         process.kill()
         return failed
 
-    async def _run_once(self, launch: Launch) -> int:
+    async def _run_once(self) -> int:
         self.restarts += self.process is not None
-        self.process = process = self._start(launch.command, launch.env, self.log)
+        self.process = process = self._launch.start(self._launch.command)
         started = timestamp()
         self.state, self.ready = {"running": {"startedAt": started}}, "readinessProbe" not in self.spec
         self._changed()
-        probing = asyncio.create_task(self._keep_readiness(launch))
+        probing = asyncio.create_task(self._keep_readiness())
         try:
-            await _ended(process)
+            while process.poll() is None:
+                await asyncio.sleep(0.1)
         finally:
             probing.cancel()
         code = process.kill()
@@ -120,49 +113,17 @@ class Container:
         self.state = {"waiting": {"reason": reason, "message": message}}
         self._changed()
 
-    async def _keep_readiness(self, launch: Launch) -> None:
+    async def _keep_readiness(self) -> None:
         """An unready container is asked often, whatever its probe's delay and period, to save tests time."""
         failures = 0
         while probe := self.spec.get("readinessProbe"):
             failures += 1
             with contextlib.suppress(OSError, aiohttp.ClientError):
                 async with asyncio.timeout(probe["timeoutSeconds"]):
-                    if await self._passes(probe, launch):
+                    if await self._launch.passes(probe):
                         failures = 0
             ready = not failures or (self.ready and failures < probe["failureThreshold"])
             if ready != self.ready:
                 self.ready = ready
                 self._changed()
             await asyncio.sleep(probe["periodSeconds"] if ready else 0.25)
-
-    async def _passes(self, probe: Json, launch: Launch) -> bool:
-        if "exec" in probe:
-            process = self._start(launch.hook(probe["exec"]["command"]), launch.env, self.log)
-            try:
-                await _ended(process)
-            finally:
-                code = process.kill()
-            return code == 0
-        target = probe.get("httpGet") or probe.get("tcpSocket") or probe["grpc"]
-        port = port_number([self.spec], target["port"])
-        if port is None:
-            return False
-        if "httpGet" not in probe:
-            _, writer = await asyncio.open_connection(self._pod_ip, port)
-            writer.close()
-            return True
-        url = f"{target['scheme'].lower()}://{self._pod_ip}:{port}/{target.get('path', '').lstrip('/')}"
-        async with aiohttp.ClientSession() as http, http.get(url, ssl=False, allow_redirects=False) as reply:
-            return reply.status < 400
-
-
-def port_number(containers: Sequence[Json], port: int | str) -> int | None:
-    if isinstance(port, int):
-        return port
-    ports = (listed for container in containers for listed in container.get("ports", []))
-    return next((listed["containerPort"] for listed in ports if listed.get("name") == port), None)
-
-
-async def _ended(process: Process) -> None:
-    while process.poll() is None:
-        await asyncio.sleep(0.1)

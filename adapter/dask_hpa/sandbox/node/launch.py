@@ -1,22 +1,15 @@
-"""Turns a container's spec into an environment, files and commands."""
+"""Starts a container's programs, with the variables and files that its spec asks for."""
 
-import base64
-import math
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from dask_hpa.kube.client import Json, Kube, path
-from dask_hpa.sandbox.node import NAME
-from dask_hpa.workload.values import quantity
+import aiohttp
 
-CAPACITY = {
-    "cpu": "1000",
-    "memory": "4Ti",
-    "ephemeral-storage": "4Ti",
-    "pods": "10000",
-    "nvidia.com/gpu": "64",
-}
+from dask_hpa.kube.client import Json, Kube, KubeError, path
+from dask_hpa.sandbox.node.image import Image
+from dask_hpa.sandbox.processes import Process, Processes
 
 
 class Waiting(Exception):
@@ -27,45 +20,92 @@ class Waiting(Exception):
         self.reason = reason
 
 
+@dataclass
 class Launch:
     """Nothing can be mounted without privileges, so mount paths are rewritten wherever they are named."""
 
-    def __init__(self, kube: Kube, pod: Json, container: Json, folder: Path) -> None:
-        self._kube, self._pod, self._container, self._folder = kube, pod, container, folder
+    kube: Kube
+    processes: Processes
+    image: Image
+    pod: Json
+    container: Json
+    folder: Path
+    ip: str
+
+    def __post_init__(self) -> None:
+        self.log = self.folder / f"{self.container['name']}.log"
         self._declared: dict[str, str] = {}
         self._mounts: dict[str, str] = {}
 
-    async def prepare(self, pod_ip: str, host_ip: str) -> None:
-        volumes = {volume["name"]: volume for volume in self._pod["spec"].get("volumes", [])}
-        for mount in self._container.get("volumeMounts", []):
-            folder = self._folder / "volumes" / mount["name"]
-            await self._fill(folder, volumes[mount["name"]])
+    async def prepare(self) -> None:
+        """Before each start of the container. Raises Waiting."""
+        volumes = {volume["name"]: volume for volume in self.pod["spec"].get("volumes", [])}
+        for mount in self.container.get("volumeMounts", []):
+            folder = self.folder / "volumes" / mount["name"]
+            folder.mkdir(parents=True, exist_ok=True)
+            for name, text in (await self._files(volumes[mount["name"]])).items():
+                (folder / name).write_text(text, "utf-8")
             # TMPDIR is the pod's own already, and tests name files in the machine's /tmp.
             if (target := mount["mountPath"].rstrip("/")) != "/tmp":
                 self._mounts[target] = str(folder / mount.get("subPath", ""))
-        for source in self._container.get("envFrom", []):
-            plural, key = (
-                ("secrets", "secretRef") if "secretRef" in source else ("configmaps", "configMapRef")
-            )
-            data = await self._read(plural, source[key], "CreateContainerConfigError")
-            self._declared |= {source.get("prefix", "") + name: raw.decode() for name, raw in data.items()}
-        fields = self._fields() | {"status.podIP": pod_ip, "status.podIPs": pod_ip, "status.hostIP": host_ip}
-        for variable in self._container.get("env", []):
-            if (value := await self._value(variable, fields)) is not None:
+        self._declared = await self._imports()
+        for variable in self.container.get("env", []):
+            if "valueFrom" not in variable:
+                self._declared[variable["name"]] = self._expand(variable.get("value", ""))
+            elif (value := await self._value_from(variable["valueFrom"])) is not None:
                 self._declared[variable["name"]] = value
 
     @property
-    def env(self) -> dict[str, str]:
-        return {name: self._relocate(value) for name, value in self._declared.items()}
-
-    @property
     def command(self) -> list[str]:
-        words = self._container.get("command", []) + self._container.get("args", [])
-        return self.hook([self._expand(word) for word in words]) or ["sleep", "2147483647"]
+        """As in Kubernetes, only this gets $(VAR) expansion. Hooks and probes don't."""
+        words = self.container.get("command", []) + self.container.get("args", [])
+        return [self._expand(word) for word in words] or ["sleep", "2147483647"]
 
-    def hook(self, words: Sequence[str]) -> list[str]:
-        """As in Kubernetes, hooks and probes get no $(VAR) expansion."""
-        return [self._relocate(word) for word in words]
+    def start(self, words: Sequence[str]) -> Process:
+        name, namespace = self.pod["metadata"]["name"], self.pod["metadata"]["namespace"]
+        env = self.image.defaults()
+        env |= {"HOME": str(self.folder), "TMPDIR": str(self.folder / "tmp"), "HOSTNAME": name}
+        env |= {key: self._relocate(value) for key, value in self._declared.items()}
+        env = self.image.with_network(env, namespace=namespace, pod_ip=self.ip, hostname=name)
+        return self.processes.start([self._relocate(word) for word in words], self.log, env, self.folder)
+
+    async def passes(self, probe: Json) -> bool:
+        if not (target := probe.get("httpGet")):
+            return True
+        if (port := port_number([self.container], target["port"])) is None:
+            return False
+        url = f"{target['scheme'].lower()}://{self.ip}:{port}/{target.get('path', '').lstrip('/')}"
+        async with aiohttp.ClientSession() as http, http.get(url, ssl=False, allow_redirects=False) as reply:
+            return reply.status < 400
+
+    async def _files(self, volume: Json) -> dict[str, str]:
+        if "secret" in volume:
+            raise _unsupported("a Secret's volume")
+        ref = volume.get("configMap")
+        return await self._read("configmaps", ref, "ContainerCreating") if ref else {}
+
+    async def _imports(self) -> dict[str, str]:
+        if "envFrom" in self.container:
+            raise _unsupported("envFrom")
+        return {}
+
+    async def _value_from(self, source: Json) -> str | None:
+        """None leaves the variable unset."""
+        fields = {f"metadata.{key}": str(self.pod["metadata"][key]) for key in ("name", "namespace", "uid")}
+        fields["status.podIP"] = self.ip
+        wanted = source.get("fieldRef", {}).get("fieldPath")
+        if wanted not in fields:
+            raise _unsupported(f"a variable from {wanted or ', '.join(source)}")
+        return fields[wanted]
+
+    async def _read(self, plural: str, ref: Json, reason: str) -> dict[str, str]:
+        try:
+            found = await self.kube.get(path("v1", plural, self.pod["metadata"]["namespace"], ref["name"]))
+        except KubeError as error:
+            if error.code == 404 and ref.get("optional"):
+                return {}
+            raise Waiting(reason, str(error)) from error
+        return dict(found.get("data", {}))
 
     def _expand(self, text: str) -> str:
         return re.sub(r"\$\$|\$\(([^)]*)\)", lambda m: self._declared.get(m[1], m[0]) if m[1] else "$", text)
@@ -76,60 +116,13 @@ class Launch:
         targets = "|".join(map(re.escape, sorted(self._mounts, key=len, reverse=True)))
         return re.sub(rf"(?<![\w./-])({targets})(?![\w.-])", lambda m: self._mounts[m[1]], text)
 
-    def _fields(self) -> dict[str, str]:
-        meta = self._pod["metadata"]
-        fields = {f"metadata.{key}": meta[key] for key in ("name", "namespace", "uid")}
-        for kind in ("labels", "annotations"):
-            fields |= {f"metadata.{kind}['{key}']": value for key, value in meta.get(kind, {}).items()}
-        return fields | {
-            "spec.nodeName": NAME,
-            "spec.serviceAccountName": self._pod["spec"]["serviceAccountName"],
-        }
 
-    async def _value(self, variable: Json, fields: dict[str, str]) -> str | None:
-        source = variable.get("valueFrom", {})
-        if "fieldRef" in source:
-            return fields.get(source["fieldRef"]["fieldPath"], "")
-        if "resourceFieldRef" in source:
-            return self._resource(source["resourceFieldRef"])
-        for key, plural in (("configMapKeyRef", "configmaps"), ("secretKeyRef", "secrets")):
-            if ref := source.get(key):
-                data = await self._read(plural, ref, "CreateContainerConfigError")
-                if ref["key"] in data:
-                    return data[ref["key"]].decode()
-                if ref.get("optional"):
-                    return None
-                raise Waiting("CreateContainerConfigError", f"no key {ref['key']} in {plural}/{ref['name']}")
-        return self._expand(variable.get("value", ""))
+def port_number(containers: Sequence[Json], port: int | str) -> int | None:
+    if isinstance(port, int):
+        return port
+    ports = (listed for container in containers for listed in container.get("ports", []))
+    return next((listed["containerPort"] for listed in ports if listed.get("name") == port), None)
 
-    def _resource(self, ref: Json) -> str:
-        named = (box for box in self._pod["spec"]["containers"] if box["name"] == ref.get("containerName"))
-        kind, _, name = ref["resource"].partition(".")
-        unset = CAPACITY.get(name, "0") if kind == "limits" else "0"
-        amount = next(named, self._container).get("resources", {}).get(kind, {}).get(name, unset)
-        return str(math.ceil(round((quantity(amount) or 0) / (quantity(ref.get("divisor", "1")) or 1), 6)))
 
-    async def _fill(self, folder: Path, volume: Json) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        sources = [volume, *volume.get("projected", {}).get("sources", [])]
-        for source in sources:
-            for key, plural in (("configMap", "configmaps"), ("secret", "secrets")):
-                if ref := source.get(key):
-                    data = await self._read(plural, ref, "ContainerCreating")
-                    places = {item["key"]: item["path"] for item in ref.get("items", [])}
-                    for name in data.keys() & (places or data).keys():
-                        file = folder / places.get(name, name)
-                        file.parent.mkdir(parents=True, exist_ok=True)
-                        file.write_bytes(data[name])
-                        file.chmod(ref.get("defaultMode", 0o644) | 0o600)
-
-    async def _read(self, plural: str, ref: Json, reason: str) -> dict[str, bytes]:
-        name = ref.get("name") or ref["secretName"]
-        found = await self._kube.find(path("v1", plural, self._pod["metadata"]["namespace"], name))
-        if found is None:
-            if ref.get("optional"):
-                return {}
-            raise Waiting(reason, f'{plural[:-1]} "{name}" not found')
-        encoded = found.get("data" if plural == "secrets" else "binaryData", {})
-        plain = {key: text.encode() for key, text in found.get("data", {}).items()}
-        return plain | {key: base64.b64decode(text) for key, text in encoded.items()}
+def _unsupported(what: str) -> Waiting:
+    return Waiting("CreateContainerConfigError", f"the demo's node can't provide {what}; use a real cluster")

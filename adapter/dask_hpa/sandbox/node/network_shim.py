@@ -8,7 +8,6 @@ import json
 import os
 import random
 import socket
-from collections.abc import Callable
 from typing import Any
 
 _EVERY_ADDRESS = ("", "0.0.0.0", "::")
@@ -22,8 +21,8 @@ class Network:
     ) -> None:
         self._records, self._namespace, self._pod_ip, self._hostname = records, namespace, pod_ip, hostname
 
-    def install(self) -> Callable[[], None]:
-        """Returns the undo."""
+    def patches(self) -> list[tuple[object, str, object]]:
+        """The arguments for `setattr`."""
         lookup, bind, connect = socket.getaddrinfo, socket.socket.bind, socket.socket.connect
 
         def getaddrinfo(host: Any, *args: Any, **kwargs: Any) -> Any:
@@ -49,14 +48,7 @@ class Network:
         if self._hostname:
             patches.append((socket, "gethostname", lambda: self._hostname))
             patches.append((socket, "gethostbyname", lambda host: self._resolve(host)))
-        originals = [(owner, name, getattr(owner, name)) for owner, name, _ in patches]
-
-        def put(values: list[tuple[object, str, object]]) -> None:
-            for owner, name, value in values:
-                setattr(owner, name, value)
-
-        put(patches)
-        return lambda: put(originals)
+        return patches
 
     def _resolve(self, host: Any) -> Any:
         name = host.decode() if isinstance(host, bytes) else host or ""
@@ -85,4 +77,5 @@ class Network:
 
 
 if __name__ == "sitecustomize" and "SANDBOX_NETWORK" in os.environ:
-    Network(**json.loads(os.environ["SANDBOX_NETWORK"])).install()
+    for patch in Network(**json.loads(os.environ["SANDBOX_NETWORK"])).patches():
+        setattr(*patch)

@@ -4,18 +4,17 @@ import asyncio
 import contextlib
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from dask_hpa.kube.client import Json, Kube, KubeError, path
 from dask_hpa.sandbox.addresses import Addresses
-from dask_hpa.sandbox.control_plane import ControlPlane
 from dask_hpa.sandbox.node import START_DELAY
 from dask_hpa.sandbox.node.container import Container, timestamp
 from dask_hpa.sandbox.node.image import Image
-from dask_hpa.sandbox.node.launch import Launch, Waiting
-from dask_hpa.sandbox.processes import Process, Processes
+from dask_hpa.sandbox.node.launch import Launch
+from dask_hpa.sandbox.processes import Processes
 
 
 @dataclass(frozen=True)
@@ -25,8 +24,8 @@ class Machine:
     folder: Path
     addresses: Addresses
     processes: Processes
-    control_plane: ControlPlane
     image: Image
+    launch: type[Launch]
 
 
 class Pod:
@@ -45,10 +44,12 @@ class Pod:
 
         self.folder = machine.folder / "pods" / self.namespace / f"{self.name[:200]}-{self.uid[:8]}"
         (self.folder / "tmp").mkdir(parents=True)
-        self.containers = [
-            Container(spec, self.ip, self.folder / f"{spec['name']}.log", self._start, self._changed)
-            for spec in manifest["spec"]["containers"]
-        ]
+        self.containers: list[Container] = []
+        for spec in manifest["spec"]["containers"]:
+            launch = machine.launch(
+                kube, machine.processes, machine.image, manifest, spec, self.folder, self.ip
+            )
+            self.containers.append(Container(launch, self._changed))
         self._url = path("v1", "pods", self.namespace, self.name)
         self._deadline = math.inf
         self._deleted, self._dirty = asyncio.Event(), asyncio.Event()
@@ -110,33 +111,7 @@ class Pod:
         self._changed()
         await asyncio.sleep(float(self.manifest["metadata"].get("annotations", {}).get(START_DELAY, 0)))
         policy = self.manifest["spec"]["restartPolicy"]
-        await asyncio.gather(*(container.run(self._prepare, policy) for container in self.containers))
-
-    async def _prepare(self, container: Json) -> Launch:
-        launch = Launch(self._kube, self.manifest, container, self.folder)
-        account = path("v1", "serviceaccounts", self.namespace, self.manifest["spec"]["serviceAccountName"])
-        try:
-            await launch.prepare(self.ip, self._machine.addresses.node)
-            reply = await self._kube.call("POST", f"{account}/token", {"spec": {"expirationSeconds": 86400}})
-        except KubeError as error:
-            raise Waiting("ContainerCreating", str(error)) from error
-        # The token can't be mounted where clients look for it, but they all fall back on a kubeconfig.
-        token = reply["status"]["token"]
-        self._machine.control_plane.write_kubeconfig(self.folder / "kubeconfig", token, self.namespace)
-        return launch
-
-    def _start(self, command: Sequence[str], declared: dict[str, str], log: Path) -> Process:
-        image = self._machine.image
-        own = {
-            "HOME": str(self.folder),
-            "TMPDIR": str(self.folder / "tmp"),
-            "HOSTNAME": self.name,
-            "KUBECONFIG": str(self.folder / "kubeconfig"),
-        }
-        env = image.with_network(
-            image.defaults() | own | declared, namespace=self.namespace, pod_ip=self.ip, hostname=self.name
-        )
-        return self._machine.processes.start(command, log, env, self.folder)
+        await asyncio.gather(*(container.run(policy) for container in self.containers))
 
     def _changed(self) -> None:
         if self.ready != self._readiness[0]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from dask_hpa.kube.client import Json
 from dask_hpa.sandbox.forwarder import Address, Forwarder
-from dask_hpa.sandbox.node.container import port_number
+from dask_hpa.sandbox.node.launch import port_number
 from dask_hpa.sandbox.node.pod import Pod
 
 log = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ class Services:
     async def update(self, services: Iterable[Json], pods: Iterable[Pod]) -> None:
         by_namespace = defaultdict(list)
         for pod in pods:
-            if pod.started and pod.deleted_at is None:
+            if pod.ready and pod.deleted_at is None:
                 by_namespace[pod.namespace].append(pod)
         names: dict[str, str] = {}
         routes: dict[Address, list[Address]] = {}
@@ -70,8 +70,7 @@ class Services:
 
 def _selects(spec: Json, pod: Pod) -> bool:
     labels = pod.manifest["metadata"].get("labels", {})
-    matches = bool(spec.get("selector")) and spec["selector"].items() <= labels.items()
-    return matches and (pod.ready or bool(spec.get("publishNotReadyAddresses")))
+    return bool(spec.get("selector")) and spec["selector"].items() <= labels.items()
 
 
 def _backends(port: Json, pods: list[Pod]) -> list[Address]:
