@@ -15,7 +15,7 @@ from dask_hpa.config import Config
 from dask_hpa.kube.client import connect
 from dask_hpa.model.status import Status
 from dask_hpa.sandbox.waiting import wait_for
-from dask_hpa.server.api import serve
+from dask_hpa.server.api.server import Server
 from dask_hpa.server.store import Store
 from dask_hpa.server.telemetry import Telemetry
 
@@ -95,9 +95,9 @@ class Replica:
         self._loop = asyncio.get_running_loop()
         async with connect(str(kubeconfig)) as kube:
             kube.observe = self._count_reviews
-            await serve(
+            await Server(
                 self.config, kube, self.store, Telemetry(self.store), lambda: self.alive, self._stopping
-            )
+            ).run()
 
     def _count_reviews(self, method, code, seconds):
         self.reviews += method == "POST"

@@ -95,9 +95,8 @@ class Kube:
         params: Params | None = None,
         accept: str = JSON,
         timeout: float = TIMEOUT,
-        silence: float | None = None,
     ) -> AsyncIterator[httpx.Response]:
-        """`timeout` bounds the whole exchange, and `silence` each wait within it."""
+        """`timeout` bounds the whole exchange."""
         server_name = self._credentials.cluster.tls_server_name
         if self._credentials.may_prompt:  # Typing a password is no part of the call's time.
             await self._renew()
@@ -112,7 +111,7 @@ class Kube:
                     params=params,
                     content=None if body is None else msgspec.json.encode(body),
                     headers=await self._headers(method, accept),
-                    timeout=httpx.Timeout(silence or timeout, connect=min(timeout, TIMEOUT)),
+                    timeout=httpx.Timeout(timeout, connect=min(timeout, TIMEOUT)),
                 ) as reply,
             ):
                 answered = True

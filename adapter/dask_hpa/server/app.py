@@ -6,15 +6,14 @@ import logging
 import secrets
 import signal
 import socket
-from collections.abc import Coroutine
-from typing import Any
 
 from dask_hpa import clock, scrape
 from dask_hpa.config import Config
 from dask_hpa.kube.client import Kube, connect
 from dask_hpa.kube.lease import Lease
 from dask_hpa.platforms.inventory import Inventory
-from dask_hpa.server import api, garbage
+from dask_hpa.server import garbage
+from dask_hpa.server.api.server import Server
 from dask_hpa.server.collect.collector import Collector
 from dask_hpa.server.learnt.keeper import Keeper
 from dask_hpa.server.store import Store
@@ -79,19 +78,14 @@ async def run(config: Config, kubeconfig: str | None = None, context: str | None
             await keeper.loaded()  # Or the first plans would let go of pods that are being kept warm.
             await collector.run()
 
-        parts: list[Coroutine[Any, Any, None]] = [
-            garbage.collect_often(),
-            pulse.run(),
-            keeper.run(),
-            collect(),
-        ]
+        parts = [garbage.collect_often(), pulse.run(), keeper.run(), collect()]
         for namespace in config.watch_namespaces or (None,):
             parts += [watch.run() for watch in inventory.watches(await new_client(), namespace)]
 
         async with asyncio.TaskGroup() as tasks:
             background = [tasks.create_task(part) for part in parts]
             leading = tasks.create_task(lease.run())
-            serving = tasks.create_task(api.serve(config, own, store, telemetry, pulse.alive, stopping))
+            serving = tasks.create_task(Server(config, own, store, telemetry, pulse.alive, stopping).run())
             await stopping.wait()
             log.info("stopping")
             await keeper.flush()

@@ -1,7 +1,6 @@
 """A request to an aggregated API: who asks, whether they may, and the answer."""
 
 import logging
-from collections.abc import Callable
 
 from aiohttp import web
 
@@ -30,11 +29,12 @@ class Aggregated:
     def knows_front_proxy(self) -> bool:
         return bool(self._front_proxy.authorities)
 
-    async def follow_front_proxy(self, drop_connections: Callable[[], None]) -> None:
+    async def follow_front_proxy(self, listener: web.Server) -> None:
         async def reload() -> None:
             front_proxy = FrontProxy.from_config_map((await self._kube.get(CONFIG_MAP)).get("data") or {})
             if self._tls.trust(front_proxy.authorities):
-                drop_connections()
+                for connection in listener.connections:
+                    connection.force_close()  # The API server repeats a GET on a new connection.
             self._front_proxy = front_proxy
             if not front_proxy.authorities:
                 raise ValueError("the API server has none; start it with --requestheader-client-ca-file")

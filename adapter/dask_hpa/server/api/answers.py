@@ -134,9 +134,7 @@ def _custom(store: Store, groups: list[Status], version: str) -> Json:
         }
         try:
             items.append({"describedObject": target, **metric, **_sample(store, group)})
-        except (
-            Refusal
-        ) as refusal:  # These items are never summed, so one unknown group need not hide the rest.
+        except Refusal as refusal:  # These are never summed, so one unknown group need not hide the rest.
             refusals.append(refusal)
     if not items:
         raise refusals[0]

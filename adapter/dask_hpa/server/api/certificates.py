@@ -12,10 +12,9 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import NoReturn
 
-from dask_hpa import names
 from dask_hpa.kube.client import Json, Kube, KubeError, path
 from dask_hpa.kube.follow import follow
-from dask_hpa.server.api import pki
+from dask_hpa.server.api import pki, routes
 
 log = logging.getLogger(__name__)
 
@@ -25,13 +24,9 @@ RENEW_BEFORE = timedelta(days=400)
 OVERLAP = 120.0  # Twice the longest that a replica takes to notice a change.
 
 API_SERVICES = [
-    path("apiregistration.k8s.io/v1", "apiservices", name=name)
-    for name in (
-        f"v1beta2.{names.CUSTOM_API}",
-        f"v1beta1.{names.CUSTOM_API}",
-        f"v1beta1.{names.EXTERNAL_API}",
-        f"v1.{names.STATUS_API}",
-    )
+    path("apiregistration.k8s.io/v1", "apiservices", name=f"{version}.{group}")
+    for group, versions in routes.VERSIONS.items()
+    for version in versions
 ]
 
 

@@ -1,7 +1,7 @@
 """Kubernetes label selectors."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,13 +9,10 @@ from dask_hpa.text import printable
 
 MAX_TERMS = 64  # Each is tried on every group, in the loop that serves everyone.
 
-_SPACE = " \t\r\n"
-_TOKEN = re.compile(rf"==|!=|[=!(),<>]|[^=!(),<>{_SPACE}]+")
-_SYMBOLS = frozenset({"==", "!=", *"=!(),<>"})
+_TOKEN = re.compile(r"==|!=|[=!(),<>]|[^=!(),<> \t\r\n]+")
 _NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?")
 _DNS_LABEL = re.compile(r"[a-z0-9]([a-z0-9-]*[a-z0-9])?")
 _INTEGER = re.compile(r"[0-9]{1,63}")
-_END = ""
 
 Operator = Literal["in", "notin", "exists", "absent", ">", "<"]
 
@@ -61,74 +58,67 @@ class Selector:
 
 
 def parse(text: str) -> Selector:
-    tokens = [_END, *reversed(_TOKEN.findall(text))]
-    terms: list[Term] = []
     try:
-        while len(tokens) > 1:
-            if terms:
-                _expect(tokens, ",")
-            terms.append(_term(tokens))
-            if len(terms) > MAX_TERMS:
-                raise BadSelector(f"it has more than {MAX_TERMS} terms")
+        return Selector(tuple(map(_term, _split(_TOKEN.findall(text)))))
     except BadSelector as error:
         raise BadSelector(f'can\'t read the selector "{printable(text, 120)}": {error}') from None
-    return Selector(tuple(terms))
+
+
+def _split(tokens: list[str]) -> list[list[str]]:
+    """The tokens of each term. A comma within brackets ends none."""
+    terms: list[list[str]] = [[]]
+    in_brackets = False
+    for token in tokens:
+        in_brackets = token == "(" or (in_brackets and token != ")")
+        if token == "," and not in_brackets:
+            terms.append([])
+        else:
+            terms[-1].append(token)
+    if len(terms) > MAX_TERMS:
+        raise BadSelector(f"it has more than {MAX_TERMS} terms")
+    return terms if tokens else []
 
 
 def _term(tokens: list[str]) -> Term:
-    if tokens[-1] == "!":
-        tokens.pop()
-        return Term(_key(tokens), "absent")
-    key = _key(tokens)
-    if tokens[-1] in (",", _END):
-        return Term(key, "exists")
-    match operator := tokens.pop():
-        case "=" | "==":
-            return Term(key, "in", frozenset({_value(tokens)}))
-        case "!=":
-            return Term(key, "notin", frozenset({_value(tokens)}))
-        case "in" | "notin":
-            return Term(key, "in" if operator == "in" else "notin", _set(tokens))
-        case ">" | "<":
-            if _integer(bound := _value(tokens)) is None:
+    match tokens:
+        case [key]:
+            return Term(_key(key), "exists")
+        case ["!", key]:
+            return Term(_key(key), "absent")
+        case [key, "=" | "==", *value]:
+            return Term(_key(key), "in", _values([" ".join(value)]))
+        case [key, "!=", *value]:
+            return Term(_key(key), "notin", _values([" ".join(value)]))
+        case [key, "in" | "notin" as operator, "(", *listed, ")"]:
+            values = _values(value.strip(" ") for value in " ".join(listed).split(","))
+            return Term(_key(key), "in" if operator == "in" else "notin", values)
+        case [key, ">" | "<" as operator, bound]:
+            if _integer(bound) is None:
                 raise BadSelector(f"{operator} needs a whole number, not {_quote(bound)}")
-            return Term(key, ">" if operator == ">" else "<", frozenset({bound}))
-    raise BadSelector(f"expected =, ==, !=, in, notin, > or < after {key}, found {_quote(operator)}")
+            return Term(_key(key), ">" if operator == ">" else "<", frozenset({bound}))
+    raise BadSelector(
+        "expected KEY, !KEY, KEY=VALUE, KEY!=VALUE, KEY in (VALUES), KEY notin (VALUES), KEY>N or KEY<N, "
+        f"found {_quote(' '.join(tokens))}"
+    )
 
 
-def _key(tokens: list[str]) -> str:
-    prefix, slash, name = tokens[-1].rpartition("/")
+def _key(text: str) -> str:
+    prefix, slash, name = text.rpartition("/")
     good_prefix = len(prefix) <= 253 and all(_DNS_LABEL.fullmatch(part) for part in prefix.split("."))
     if not _NAME.fullmatch(name) or (slash and not good_prefix):
-        raise BadSelector(f"expected a label key, found {_quote(tokens[-1])}")
-    return tokens.pop()
+        raise BadSelector(f"expected a label key, found {_quote(text)}")
+    return text
 
 
-def _value(tokens: list[str]) -> str:
-    if tokens[-1] in _SYMBOLS or tokens[-1] == _END:
-        return ""
-    if not _NAME.fullmatch(tokens[-1]):
-        raise BadSelector(
-            f"{_quote(tokens[-1])} is no label value: use at most 63 letters, digits, '.', '_' and '-', "
-            "with a letter or digit at each end"
-        )
-    return tokens.pop()
-
-
-def _set(tokens: list[str]) -> frozenset[str]:
-    _expect(tokens, "(")
-    values = {_value(tokens)}
-    while tokens[-1] == ",":
-        tokens.pop()
-        values.add(_value(tokens))
-    _expect(tokens, ")")
-    return frozenset(values)
-
-
-def _expect(tokens: list[str], symbol: str) -> None:
-    if tokens[-1] != symbol:
-        raise BadSelector(f'expected "{symbol}", found {_quote(tokens[-1])}')
-    tokens.pop()
+def _values(texts: Iterable[str]) -> frozenset[str]:
+    values = frozenset(texts)
+    for value in values:
+        if value and not _NAME.fullmatch(value):
+            raise BadSelector(
+                f"{_quote(value)} is no label value: use at most 63 letters, digits, '.', '_' and '-', "
+                "with a letter or digit at each end"
+            )
+    return values
 
 
 def _integer(text: str) -> int | None:

@@ -36,87 +36,54 @@ API_LABELS = {names.CUSTOM_API: "custom", names.EXTERNAL_API: "external", names.
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
 
-async def serve(
-    config: Config,
-    kube: Kube,
-    store: Store,
-    telemetry: Telemetry,
-    alive: Callable[[], bool],
-    stopping: asyncio.Event,
-) -> None:
-    """Returns once `stopping` is set and the requests in flight are answered."""
-    tls, answers = Tls(), Answers(store, config.watch_namespaces)
-    aggregated = Aggregated(kube, tls, answers)
-
-    def unready() -> list[str]:
-        checks = {
-            "stopping": stopping.is_set(),
-            "no serving certificate yet": not tls.has_certificate,
-            "the front proxy's CA is not loaded": not aggregated.knows_front_proxy,
-            "the worker groups are not listed yet": not store.synced,
-        }
-        return [problem for problem, present in checks.items() if present]
-
-    handlers = _Handlers(config, kube, aggregated, answers, telemetry, alive, unready)
-    async with (
-        _listen(handlers.plain, config.host, config.http_port, "--http-port"),
-        _listen(handlers.secure, config.host, config.port, "--port", tls.context) as secure,
-        asyncio.TaskGroup() as tasks,
-    ):
-
-        def drop_connections() -> None:
-            for connection in secure.connections:
-                connection.force_close()  # The API server repeats a GET on a new connection.
-
-        keepers = [
-            tasks.create_task(aggregated.follow_front_proxy(drop_connections)),
-            tasks.create_task(
-                follow_files(tls, config.tls_dir)
-                if config.tls_dir
-                else Certificates(kube, config.namespace, config.name, tls.present).run()
-            ),
-        ]
-        log.info("listening on port %d (TLS) and port %d (plain)", config.port, config.http_port)
-        await stopping.wait()
-        for keeper in keepers:
-            keeper.cancel()
-
-
-@contextlib.asynccontextmanager
-async def _listen(
-    handler: Handler, host: str | None, port: int, flag: str, context: ssl.SSLContext | None = None
-) -> AsyncIterator[web.Server]:
-    server = web.Server(handler, logger=log, access_log=None, max_headers=MAX_HEADERS)
-    runner = web.ServerRunner(server, shutdown_timeout=FINISH_WITHIN)
-    await runner.setup()
-    try:
-        try:
-            await web.TCPSite(runner, host, port, ssl_context=context).start()
-        except OSError as error:
-            cause = f"can't listen on port {port} ({error.strerror}); choose another with {flag}"
-            raise OSError(error.errno, cause) from None
-        yield server
-    finally:
-        await runner.cleanup()
-
-
-class _Handlers:
+class Server:
     def __init__(
         self,
         config: Config,
         kube: Kube,
-        aggregated: Aggregated,
-        answers: Answers,
+        store: Store,
         telemetry: Telemetry,
         alive: Callable[[], bool],
-        unready: Callable[[], list[str]],
+        stopping: asyncio.Event,
     ) -> None:
-        self._config, self._aggregated, self._telemetry = config, aggregated, telemetry
+        self._config, self._kube, self._store = config, kube, store
+        self._telemetry, self._alive, self._stopping = telemetry, alive, stopping
+        self._tls, answers = Tls(), Answers(store, config.watch_namespaces)
+        self._aggregated = Aggregated(kube, self._tls, answers)
         self._keda, self._scrapers = keda.Keda(answers, config.json_token_file), Scrapers(kube)
-        self._alive, self._unready = alive, unready
         self._exposition = Exposition(telemetry, config.via_prometheus)
 
-    async def secure(self, request: web.BaseRequest) -> web.StreamResponse:
+    async def run(self) -> None:
+        """Returns once `stopping` is set and the requests in flight are answered."""
+        config, tls = self._config, self._tls
+        async with (
+            _listen(self._plain, config.host, config.http_port, "--http-port"),
+            _listen(self._secure, config.host, config.port, "--port", tls.context) as secure,
+            asyncio.TaskGroup() as tasks,
+        ):
+            keepers = [
+                tasks.create_task(self._aggregated.follow_front_proxy(secure)),
+                tasks.create_task(
+                    follow_files(tls, config.tls_dir)
+                    if config.tls_dir
+                    else Certificates(self._kube, config.namespace, config.name, tls.present).run()
+                ),
+            ]
+            log.info("listening on port %d (TLS) and port %d (plain)", config.port, config.http_port)
+            await self._stopping.wait()
+            for keeper in keepers:
+                keeper.cancel()
+
+    def _unready(self) -> list[str]:
+        checks = {
+            "stopping": self._stopping.is_set(),
+            "no serving certificate yet": not self._tls.has_certificate,
+            "the front proxy's CA is not loaded": not self._aggregated.knows_front_proxy,
+            "the worker groups are not listed yet": not self._store.synced,
+        }
+        return [problem for problem, present in checks.items() if present]
+
+    async def _secure(self, request: web.BaseRequest) -> web.StreamResponse:
         started = time.perf_counter()
         try:
             if request.path == "/metrics":  # Not counted below: it would swamp the APIs' latency.
@@ -136,7 +103,7 @@ class _Handlers:
         self._telemetry.request(_api_label(request.path), response.status, time.perf_counter() - started)
         return response
 
-    async def plain(self, request: web.BaseRequest) -> web.StreamResponse:
+    async def _plain(self, request: web.BaseRequest) -> web.StreamResponse:
         if request.method not in ("GET", "HEAD"):
             return refuse(405, "only GET is allowed")
         match request.path:
@@ -149,6 +116,24 @@ class _Handlers:
         return refuse(
             404, "this port serves /healthz and /readyz; ask the TLS port for the rest, with a token"
         )
+
+
+@contextlib.asynccontextmanager
+async def _listen(
+    handler: Handler, host: str | None, port: int, flag: str, context: ssl.SSLContext | None = None
+) -> AsyncIterator[web.Server]:
+    server = web.Server(handler, logger=log, access_log=None, max_headers=MAX_HEADERS)
+    runner = web.ServerRunner(server, shutdown_timeout=FINISH_WITHIN)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, host, port, ssl_context=context).start()
+        except OSError as error:
+            cause = f"can't listen on port {port} ({error.strerror}); choose another with {flag}"
+            raise OSError(error.errno, cause) from None
+        yield server
+    finally:
+        await runner.cleanup()
 
 
 def _health(problems: list[str]) -> web.Response:
