@@ -8,6 +8,7 @@ from msgspec import to_builtins
 
 from dask_hpa.kube import wire
 from dask_hpa.kube.client import Json, connect
+from dask_hpa.kube.index import Index
 from dask_hpa.kube.watch import Watch
 from dask_hpa.sandbox.node import NAME
 from dask_hpa.sandbox.node.pod import Machine, Pod
@@ -31,7 +32,6 @@ class Node:
     def __init__(self, machine: Machine, services: Services) -> None:
         self.machine, self.services = machine, services
         self._pods: dict[str, Pod] = {}
-        self._known_services: dict[str, Json] = {}
         self._changed = asyncio.Event()
 
     def pods(self, namespace: str | None = None) -> list[Pod]:
@@ -61,30 +61,24 @@ class Node:
                     tasks.create_task(_live(self._pods[uid]))
                 self._pods[uid].update(manifest)
 
+            services: Index[None, Json] = Index(lambda _: self._changed.set())
+
+            def put_service(source: _Whole) -> None:
+                services.put(source.metadata.uid, None, to_builtins(source))
+
             for watch in (
                 Watch(kube, "/api/v1/pods", _Whole, put_pod, self._drop_pod, fields=f"spec.nodeName={NAME}"),
-                Watch(kube, "/api/v1/services", _Whole, self._put_service, self._drop_service),
+                Watch(kube, "/api/v1/services", _Whole, put_service, services.drop),
             ):
                 tasks.create_task(watch.run())
-            try:
-                while await self._changed.wait():
-                    self._changed.clear()
-                    await self.services.update(list(self._known_services.values()), self.pods())
-                    await asyncio.sleep(0.05)
-            finally:
-                await self.services.close()
+            while await self._changed.wait():
+                self._changed.clear()
+                await self.services.update(services[None].values(), self.pods())
+                await asyncio.sleep(0.05)
 
     def _drop_pod(self, uid: str) -> None:
         if pod := self._pods.get(uid):
             pod.update(pod.manifest, gone=True)
-
-    def _put_service(self, source: _Whole) -> None:
-        self._known_services[source.metadata.uid] = to_builtins(source)
-        self._changed.set()
-
-    def _drop_service(self, uid: str) -> None:
-        self._known_services.pop(uid, None)
-        self._changed.set()
 
 
 async def _live(pod: Pod) -> None:

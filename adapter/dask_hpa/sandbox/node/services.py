@@ -47,9 +47,6 @@ class Services:
         self._write(names, routes)
         await self._listen({(ip, unprivileged(port)): to for (ip, port), to in routes.items() if to})
 
-    async def close(self) -> None:
-        await self._listen({})
-
     async def _listen(self, routes: dict[Address, list[Address]]) -> None:
         for address in self._forwarders.keys() - routes.keys():
             await self._forwarders.pop(address).lead_to([])
