@@ -5,8 +5,8 @@ import pytest
 
 from dask_hpa import names
 from dask_hpa.attach.detach import plan_detach
-from dask_hpa.attach.draft import Options
 from dask_hpa.attach.live import plan_attach
+from dask_hpa.attach.options import Options
 from dask_hpa.attach.plan import Phase, carry_out
 from dask_hpa.sandbox import manifests
 from tests.e2e.support import wait_for

@@ -12,7 +12,7 @@ from distributed import Client
 
 import dask_hpa
 from dask_hpa import names
-from dask_hpa.attach.operator import notebook
+from dask_hpa.attach.plan import Plan
 from dask_hpa.sandbox import manifests
 from tests.e2e.support import holds, replicas, wait_for, worker_names
 from tests.e2e.support.commands import admission_refuses
@@ -131,15 +131,15 @@ async def test_an_asynchronous_cluster_moves_only_once_its_workers_are_idle(
         await drop(early)
 
         # Work that arrives after the plan was made keeps the operator's pod.
-        carry_out_move, late = notebook.carry_out_move, []
+        apply, late = Plan.apply, []
 
         async def with_late_work(*args, **options):
             late.append(journal.submit(client, "late"))
             await late[0]
-            await carry_out_move(*args, **options)
+            await apply(*args, **options)
 
         with monkeypatch.context() as patch, pytest.raises(dask_hpa.Refusal, match="stay for now"):
-            patch.setattr(notebook, "carry_out_move", with_late_work)
+            patch.setattr(Plan, "apply", with_late_work)
             await adapt(cluster, 1, 2)
         assert operators_pods(sandbox, namespace, "dask-default") == old
         assert await late[0] == "late"

@@ -13,12 +13,12 @@ import yaml
 from click.testing import CliRunner
 
 from dask_hpa import names
-from dask_hpa.attach.draft import Options
 from dask_hpa.attach.hook import told_grace
 from dask_hpa.attach.objects import Refusal
 from dask_hpa.attach.operator import waiting
-from dask_hpa.attach.operator.attach import carry_out_move, plan_move
+from dask_hpa.attach.operator.attach import plan_move
 from dask_hpa.attach.operator.objects import is_settled
+from dask_hpa.attach.options import Options
 from dask_hpa.attach.plan import carry_out
 from dask_hpa.cli import main
 from dask_hpa.platforms.operator_workers import COUNTED_LABEL
@@ -294,7 +294,7 @@ def test_a_group_that_is_scaled_during_the_move_is_left_alone(sandbox, namespace
     move = with_kube(sandbox, lambda kube: plan_move(kube, namespace, "dask-default", Options(maximum=4)))
     sandbox.kubectl("scale", "daskworkergroup/dask-default", "--replicas=3", "-n", namespace)
     with pytest.raises(Refusal, match="was scaled meanwhile"):
-        with_kube(sandbox, lambda kube: carry_out_move(kube, move))
+        with_kube(sandbox, move.apply)
     assert group_size(sandbox, namespace, "dask-default") == 3
 
 

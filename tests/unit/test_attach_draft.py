@@ -6,10 +6,11 @@ from types import SimpleNamespace
 import pytest
 
 from dask_hpa import names
-from dask_hpa.attach.draft import Options, draft
+from dask_hpa.attach.draft import draft
 from dask_hpa.attach.managers import refuse_managed
 from dask_hpa.attach.namespace import NamespaceObjects
 from dask_hpa.attach.objects import Refusal, pod_spec_of
+from dask_hpa.attach.options import Options
 from dask_hpa.attach.scheduler import UID_VARIABLE
 from dask_hpa.attach.workers import attach_workers
 from dask_hpa.cli.difference import difference

@@ -9,10 +9,11 @@ import yaml
 from click.testing import CliRunner
 
 from dask_hpa.attach.component import plan_component
-from dask_hpa.attach.draft import Options
 from dask_hpa.attach.manifests import read_manifests
+from dask_hpa.attach.namespace import NamespaceObjects
 from dask_hpa.attach.objects import Refusal
 from dask_hpa.attach.operator.files import plan_group_component
+from dask_hpa.attach.options import Options
 from dask_hpa.attach.patches import deployment_patches
 from dask_hpa.cli import main
 from dask_hpa.sandbox import manifests
@@ -110,6 +111,10 @@ def places(value):
         yield from places(value[key])
 
 
+def as_file(content):
+    return NamespaceObjects(None, read_manifests(json.dumps(content).encode(), "file"), "file")
+
+
 def with_hook(hook):
     objects = json.loads(json.dumps(OBJECTS))
     objects[-1]["spec"]["template"]["spec"]["containers"][0]["lifecycle"] = {"preStop": hook}
@@ -144,8 +149,8 @@ def test_no_field_of_the_wrong_type_gives_a_traceback(tmp_path, wrong):
     for parent, key in list(places(objects)):
         right, parent[key] = parent[key], wrong
         try:
-            read = read_manifests(json.dumps(objects).encode(), "file")
-            _, plan = plan_component(read, "file", None, "workers", Options(maximum=2, probe=True), tmp_path)
+            read = as_file(objects)
+            _, plan = plan_component(read, "workers", Options(maximum=2, probe=True), tmp_path)
             for change in plan.changes:
                 if change.before:
                     deployment_patches(change.before, change.after)
@@ -159,6 +164,19 @@ def test_a_kustomization_of_the_users_is_never_overwritten(tmp_path):
     (tmp_path / "kustomization.yaml").write_text("resources: []\n")
     assert "not written by attach" in attach(tmp_path, YAML).output
     assert [file.read_text() for file in tmp_path.iterdir()] == ["resources: []\n"]
+
+
+def test_a_folder_serves_one_namespace_and_its_broken_scripts_are_written_anew(tmp_path):
+    def within(namespace):
+        return json.dumps(
+            [each | {"metadata": each["metadata"] | {"namespace": namespace}} for each in OBJECTS]
+        )
+
+    files = written(tmp_path, within("team"))
+    assert "another namespace" in attach(tmp_path, within("other")).output
+    with (tmp_path / "configmap-dask-hpa-scripts.yaml").open("a") as scripts:
+        scripts.write("<<<<<<< ours\n")
+    assert written(tmp_path, within("team")) == files
 
 
 def test_moving_to_keda_drops_the_hpa_and_leaves_zero_to_keda(tmp_path):
@@ -226,7 +244,7 @@ def test_no_wrong_field_of_a_dask_cluster_gives_a_traceback(tmp_path, wrong):
     for parent, key in list(places(cluster)):
         right, parent[key] = parent[key], wrong
         with contextlib.suppress(Refusal):
-            read = read_manifests(json.dumps(cluster).encode(), "file")
-            planned += bool(plan_group_component(read, "file", None, None, Options(maximum=2), tmp_path))
+            read = as_file(cluster)
+            planned += bool(plan_group_component(read, None, Options(maximum=2), tmp_path))
         parent[key] = right
     assert planned

@@ -4,9 +4,10 @@ import pytest
 
 from dask_hpa import names
 from dask_hpa.attach.autoscalers import horizontal_autoscaler
-from dask_hpa.attach.draft import Options, draft
+from dask_hpa.attach.draft import draft
 from dask_hpa.attach.namespace import NamespaceObjects
 from dask_hpa.attach.objects import annotations_of
+from dask_hpa.attach.options import Options
 from dask_hpa.attach.views import Autoscaler
 from dask_hpa.attach.workers import attach_workers, detach_workers
 from dask_hpa.sandbox import manifests

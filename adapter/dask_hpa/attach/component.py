@@ -4,16 +4,16 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-import yaml
-
 from dask_hpa import names
-from dask_hpa.attach.draft import Options, declined_probe, draft, scheduler_for
+from dask_hpa.attach.draft import NO_PROBE, draft, scheduler_for
 from dask_hpa.attach.manifests import read_manifests, to_yaml
 from dask_hpa.attach.namespace import NamespaceObjects
-from dask_hpa.attach.objects import Refusal, annotations_of, name_of, pod_spec_of, section
+from dask_hpa.attach.objects import Refusal, annotations_of, name_of, namespace_of, pod_spec_of, section
+from dask_hpa.attach.options import Options
 from dask_hpa.attach.pace import Pace
 from dask_hpa.attach.patches import deployment_patches
-from dask_hpa.attach.plan import Plan
+from dask_hpa.attach.plan import Phase, Plan
+from dask_hpa.attach.record import noted
 from dask_hpa.attach.schema import check_deployment
 from dask_hpa.attach.settings import settings_set
 from dask_hpa.workload.containers import running
@@ -29,25 +29,16 @@ _NO_HEALTH_CHECK = {"argocd.argoproj.io/ignore-healthcheck": "true"}
 
 
 def plan_component(
-    manifests: list[Json],
-    source: str,
-    namespace: str | None,
-    name: str | None,
-    options: Options,
-    folder: Path,
+    files: NamespaceObjects, name: str | None, options: Options, folder: Path
 ) -> tuple[str, Plan]:
     """The group's name and its changes. With no name, the files must hold one worker Deployment."""
-    for thing in manifests:  # An export from a cluster must not make the HPA belong to that one object.
+    for thing in files.listed:  # An export from a cluster must not make the HPA belong to that one object.
         dig(thing, "metadata").pop("uid", None)
-    visible = [thing for thing in manifests if not namespace or _namespace(thing) in (None, namespace)]
-    deployment = _target(NamespaceObjects(namespace, visible, source), name)
+    deployment, source = _target(files, name), files.where
     check_deployment(deployment, source)
-    namespace, name = _namespace(deployment) or namespace, name_of(deployment)
-    objects = NamespaceObjects(
-        namespace, [t for t in manifests if _namespace(t) in (None, namespace)], source
-    )
-    service = objects.find("Service", scheduler_for(objects, deployment, options))
-    for edited in objects.behind(service or {}):
+    objects, name = files.within(namespace_of(deployment) or files.namespace), name_of(deployment)
+    scheduler = scheduler_for(objects, deployment, options)
+    for edited in objects.behind(scheduler):
         check_deployment(edited, source)
     if names.ATTACHED in annotations_of(deployment) or objects.autoscalers(deployment):
         raise Refusal(
@@ -55,18 +46,15 @@ def plan_component(
             "pass the manifests as they are without the component, and without an HPA for it"
         )
     pace = None
-    file = f"deployment-{name}.yaml"
-    if patch := _written(folder, f"patch-{file}") or _written(folder, file):
-        autoscaler = _written(folder, f"scaledobject-{name}.yaml") or _written(
-            folder, f"horizontalpodautoscaler-{name}.yaml"
-        )
+    if patch := _written(folder, name, "patch-deployment", "deployment"):
+        autoscaler = _written(folder, name, "scaledobject", "horizontalpodautoscaler")
         annotations = annotations_of(deployment) | annotations_of(patch)
         pace = Pace.of({"metadata": {"name": name, "annotations": annotations}}, autoscaler)
         options = replace(options, settings={**settings_set(patch), **options.settings})
-        if options.probe is None and declined_probe(patch):
+        if options.probe is None and NO_PROBE in noted(patch):
             options = replace(options, probe=False)
     plan = draft(objects, deployment, options, pace)
-    if service is None:
+    if not objects.find("Service", scheduler):
         plan.notes.append(f"{source} doesn't hold the scheduler's Service, so its name was not checked")
     return name, plan
 
@@ -75,41 +63,39 @@ def write_component(
     folder: Path, group: str, plan: Plan, patches: Mapping[str, list[Json]] = {}
 ) -> list[Path]:
     """Groups written to one folder make one component, with one copy of the scripts."""
-    files = {_NAME_REFERENCES: to_yaml(_name_references())}
-    files |= {name: to_yaml(steps) for name, steps in patches.items()}
+    files: dict[str, object] = {_NAME_REFERENCES: _name_references(), **patches}
     for change in plan.changes:
         assert change.after is not None
         stem = f"{change.kind.lower()}-{change.name}"
         if change.before is None:
             if change.kind in ("HorizontalPodAutoscaler", "ScaledObject"):
                 section(change.after, "metadata", "annotations").update(_NO_HEALTH_CHECK)
-            files[f"{stem}.yaml"] = to_yaml(change.after)
+            files[f"{stem}.yaml"] = change.after
             continue
         steps, patch = deployment_patches(change.before, change.after)
         if steps:
-            files[f"steps-{stem}.yaml"] = to_yaml(steps)
+            files[f"steps-{stem}.yaml"] = steps
         if change.name == group:  # Or each sync would undo the HPA's work.
             patch.setdefault("spec", {})["replicas"] = None
         own = change.before["metadata"]
         identity = {key: own[key] for key in ("name", "namespace") if own.get(key)}
         head = {"apiVersion": change.before["apiVersion"], "kind": change.kind}
         metadata = identity | patch.pop("metadata", {})
-        files[f"patch-{stem}.yaml"] = to_yaml(head | {"metadata": metadata} | patch)
+        files[f"patch-{stem}.yaml"] = head | {"metadata": metadata} | patch
 
     try:
-        present = {file.name: file.read_text(errors="replace") for file in folder.glob("*.yaml")}
-        ours = {name: text for name, text in present.items() if text.startswith(HEADER)}
+        ours = {file.name for file in folder.glob("*.yaml") if _is_ours(file)}
         for name in (*files, "kustomization.yaml", "kustomization.yml", "Kustomization"):
             if name not in ours and (folder / name).exists():
                 raise Refusal(f"{folder / name} was not written by attach; choose another --output-dir")
-        _refuse_other_namespace(folder, ours, files)
+        _refuse_other_namespace(folder, plan)
         replaced = {f"{kind}-{group}.yaml" for kind in _AUTOSCALERS}
         replaced |= {f"steps-{name.removeprefix('patch-')}" for name in files}
-        stale = replaced & ours.keys() - files.keys()
-        files["kustomization.yaml"] = to_yaml(_kustomization((ours.keys() | files.keys()) - stale))
+        stale = replaced & ours - files.keys()
+        files["kustomization.yaml"] = _kustomization((ours | files.keys()) - stale)
         folder.mkdir(parents=True, exist_ok=True)
-        for name, text in files.items():
-            (folder / name).write_text(HEADER + text, encoding="utf-8")
+        for name, content in files.items():
+            (folder / name).write_text(HEADER + to_yaml(content), encoding="utf-8")
         for name in stale:
             (folder / name).unlink()
     except OSError as error:
@@ -117,32 +103,29 @@ def write_component(
     return [folder / name for name in sorted(files)]
 
 
-def _written(folder: Path, name: str) -> Json | None:
-    """The object in a file of an earlier run."""
-    file = folder / name
-    try:
-        content = file.read_bytes() if file.exists() else b""
-    except OSError as error:
-        raise Refusal(f"can't read {file}: {error}") from error
-    if not content.startswith(HEADER.strip().encode()):
-        return None
-    return next(iter(read_manifests(content, str(file))), None)
+def _is_ours(file: Path) -> bool:
+    return file.read_text(errors="replace").startswith(HEADER)
 
 
-def _refuse_other_namespace(folder: Path, ours: dict[str, str], files: dict[str, str]) -> None:
-    name = f"configmap-{names.SCRIPTS_CONFIG_MAP}.yaml"
-    if name in ours and name in files:
+def _written(folder: Path, name: str, *kinds: str) -> Json | None:
+    """The object in the first of these files that an earlier run wrote."""
+    for file in (folder / f"{kind}-{name}.yaml" for kind in kinds):
         try:
-            old, new = (_namespace(yaml.safe_load(texts[name])) for texts in (ours, files))
-        except yaml.YAMLError:
+            if file.exists() and _is_ours(file):
+                return next(iter(read_manifests(file.read_bytes(), str(file))), None)
+        except OSError as error:
+            raise Refusal(f"can't read {file}: {error}") from error
+    return None
+
+
+def _refuse_other_namespace(folder: Path, plan: Plan) -> None:
+    for change in plan.of(Phase.SCRIPTS):
+        try:
+            earlier = _written(folder, change.name, "configmap")
+        except Refusal:  # A merge may have broken it, and it is about to be written anew.
             return
-        if old != new:
+        if earlier and namespace_of(earlier) != namespace_of(change.after or {}):
             raise Refusal(f"{folder} holds the component of another namespace; use one folder for each")
-
-
-def _namespace(thing: Json) -> str | None:
-    found = dig(thing, "metadata").get("namespace")
-    return str(found) if found else None
 
 
 def _target(objects: NamespaceObjects, name: str | None) -> Json:

@@ -1,6 +1,5 @@
 """What would stop an HPA from sizing a Deployment. `attach` refuses these, and `doctor` reports them."""
 
-import json
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
@@ -9,6 +8,7 @@ from dask_hpa.attach.namespace import NamespaceObjects
 from dask_hpa.attach.objects import (
     LAST_APPLIED,
     annotations_of,
+    json_in,
     name_of,
     pod_labels_of,
     pod_spec_of,
@@ -73,7 +73,7 @@ def conflicts(
                 "scheduler.enabled=false, jupyter.enabled=false and worker.custom_scheduler_url)",
             )
     if service := objects.find("Service", scheduler):
-        selected = objects.behind(service)
+        selected = objects.behind(scheduler)
         if not dig(service, "spec", "selector"):
             cure = "name a Service that selects the scheduler's pod in this namespace"
             yield Problem("NoScheduler", f"service/{scheduler} has no selector", cure)
@@ -121,11 +121,7 @@ def stopped_sidecars(objects: NamespaceObjects, deployment: Json, attach: str = 
 
 
 def replicas_reset(deployment: Json) -> Iterator[Problem]:
-    try:
-        applied = json.loads(annotations_of(deployment)[LAST_APPLIED])
-    except (KeyError, ValueError, RecursionError):
-        applied = None
-    if "replicas" in dig(applied, "spec"):
+    if "replicas" in dig(json_in(deployment, LAST_APPLIED), "spec"):
         cause = "its manifest sets replicas, so applying it again resets the size"
         yield Problem("ReplicasInManifest", cause, "take replicas out of it, as docs/gitops.md shows")
 

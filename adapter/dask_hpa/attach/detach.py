@@ -1,7 +1,7 @@
 """Works out what `detach` must change."""
 
 from dask_hpa import names
-from dask_hpa.attach.draft import plan_autoscaler_removal
+from dask_hpa.attach.autoscalers import plan_autoscaler_removal
 from dask_hpa.attach.managers import manager_of, refuse_gateways
 from dask_hpa.attach.namespace import read_namespace
 from dask_hpa.attach.objects import Refusal, labels_of, name_of, owner_of
@@ -60,11 +60,8 @@ async def plan_detach(
     plan.update(Phase.WORKERS, deployment, edit)
     if replicas is None and label and deployment["spec"].get("replicas") == 0:
         plan.notes.append(f"deployment/{name} stays at 0 pods, and nothing will wake it; pass --replicas")
-    if (
-        not scheduler
-        and not objects.groups()
-        and any("probe" in read_record(found) for found in objects.every("Deployment"))
-    ):
+    probed = (found for found in objects.every("Deployment") if "probe" in read_record(found))
+    if not scheduler and not objects.groups() and any(probed):
         plan.notes.append(
             "a scheduler here has the probe and no group; pass --scheduler SERVICE to remove it"
         )

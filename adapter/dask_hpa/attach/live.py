@@ -4,23 +4,13 @@ import re
 from dataclasses import replace
 
 from dask_hpa import names
-from dask_hpa.attach import autoscalers
+from dask_hpa.attach.autoscalers import horizontal_autoscaler, token_secret
 from dask_hpa.attach.conflicts import replicas_reset
-from dask_hpa.attach.draft import (
-    Options,
-    draft,
-    note_no_probe,
-    refuse_conflicts,
-    scheduler_for,
-    token_secret_for,
-)
+from dask_hpa.attach.draft import draft, note_no_probe, scheduler_for
 from dask_hpa.attach.managers import manager_of, refuse_gateways, refuse_managed
-from dask_hpa.attach.namespace import NamespaceObjects, read_namespace, url
-from dask_hpa.attach.objects import (
-    Refusal,
-    labels_of,
-    name_of,
-)
+from dask_hpa.attach.namespace import KEDA_API, NamespaceObjects, read_namespace, url
+from dask_hpa.attach.objects import Refusal, labels_of
+from dask_hpa.attach.options import Options
 from dask_hpa.attach.plan import Phase, Plan, rehearse
 from dask_hpa.attach.restarts import add_restarts, scheduler_in_use
 from dask_hpa.attach.scripts import scripts_owned_by
@@ -46,28 +36,34 @@ async def plan_attach(kube: Kube, namespace: str, name: str, options: Options) -
     objects = await read_namespace(kube, namespace)
     deployment = objects.require("Deployment", name)
     refuse_gateways(deployment)
-    plan = await draft_in_cluster(kube, objects, deployment, options)
-    scripts = objects.find("ConfigMap", names.SCRIPTS_CONFIG_MAP)
-    if scripts and not labels_of(deployment).get(names.WORKER_GROUP_LABEL):
-        plan.amend(Phase.SCRIPTS, scripts, lambda current: scripts_owned_by(current, None))
-    if not options.in_place:
-        refuse_managed(plan)
-    await rehearse(kube, plan)
     scheduler = scheduler_for(objects, deployment, options)
-    await add_restarts(kube, plan, objects, name, scheduler)
-    follow_attach(plan, objects, scheduler)
+    plan = await draft_in_cluster(kube, objects, deployment, scheduler, options)
+    if objects.scripts and not labels_of(deployment).get(names.WORKER_GROUP_LABEL):
+        plan.amend(Phase.SCRIPTS, objects.scripts, lambda current: scripts_owned_by(current, None))
+    await vet(kube, plan, objects, name, scheduler, options)
     return plan
 
 
-async def draft_in_cluster(kube: Kube, objects: NamespaceObjects, deployment: Json, options: Options) -> Plan:
-    namespace, name = str(objects.namespace), name_of(deployment)
-    scheduler = scheduler_for(objects, deployment, options)
+async def vet(
+    kube: Kube, plan: Plan, objects: NamespaceObjects, group: str, scheduler: str, options: Options
+) -> None:
+    """Finds what stands against a whole plan: a manager, the API server, work that a restart would lose."""
+    if not options.in_place:
+        refuse_managed(plan)
+    await rehearse(kube, plan)
+    await add_restarts(kube, plan, objects, group, scheduler)
+    follow_attach(plan, objects, scheduler)
+
+
+async def draft_in_cluster(
+    kube: Kube, objects: NamespaceObjects, deployment: Json, scheduler: str, options: Options
+) -> Plan:
     objects.require("Service", scheduler)
-    refuse_conflicts(objects, deployment, scheduler, options)
-    in_use = next((Autoscaler.of(found).route for found in objects.autoscalers(deployment)), None)
+    in_use = Autoscaler.of(objects.autoscaler(deployment) or {}).route
     via, notes = await _choose_api(kube, options.via or in_use, options.wording)
     options = replace(
         options,
+        scheduler=scheduler,
         via=via,
         zero_tolerance=via != "keda" and await keeps_tolerance(kube, objects, deployment),
         native_sidecars=await _has_native_sidecars(kube),
@@ -75,15 +71,17 @@ async def draft_in_cluster(kube: Kube, objects: NamespaceObjects, deployment: Js
     plan = draft(objects, deployment, options)
     plan.notes += notes + [problem.about(deployment) for problem in replicas_reset(deployment)]
     if not options.probe:
-        await _spare_scheduler(kube, plan, objects, scheduler, in_place=options.in_place)
+        await _spare_scheduler(kube, plan, objects, scheduler, options)
     if via == "keda":
-        plan.notes += await _missing_token(kube, namespace, token_secret_for(objects, name, options))
+        plan.notes += await _missing_token(
+            kube, objects.namespace, token_secret(objects, deployment, options)
+        )
     return plan
 
 
 async def keeps_tolerance(kube: Kube, objects: NamespaceObjects, deployment: Json) -> bool:
     """A feature gate decides, and the field is dropped in silence, so only a trial can tell."""
-    trial = autoscalers.horizontal_autoscaler(deployment, 1, 1, zero_tolerance=True)
+    trial = horizontal_autoscaler(deployment, 1, 1, zero_tolerance=True)
     trial["metadata"] = {"generateName": "dask-hpa-trial-"}
     try:
         seen = [await kube.call("POST", url(HPA, objects.namespace), trial, params={"dryRun": "All"})]
@@ -99,11 +97,11 @@ async def _has_native_sidecars(kube: Kube) -> bool:
 
 
 async def _spare_scheduler(
-    kube: Kube, plan: Plan, objects: NamespaceObjects, scheduler: str, *, in_place: bool
+    kube: Kube, plan: Plan, objects: NamespaceObjects, scheduler: str, options: Options
 ) -> None:
     """A probe that nobody asked for is not worth a job, nor a fight with the scheduler's manager."""
     for change in plan.of(Phase.SCHEDULER):
-        if not in_place and (manager := manager_of(change.before or {})):
+        if not options.in_place and (manager := manager_of(change.before or {})):
             note_no_probe(plan, f"{manager} manages it", "add it to its manifests with `dask-hpa attach -f`")
         elif in_use := await scheduler_in_use(kube, objects, scheduler):
             cure = "pass --probe when it is idle, or --probe --force to restart it now and lose its work"
@@ -113,7 +111,7 @@ async def _spare_scheduler(
         plan.changes.remove(change)
 
 
-async def _missing_token(kube: Kube, namespace: str, secret: str) -> list[str]:
+async def _missing_token(kube: Kube, namespace: str | None, secret: str) -> list[str]:
     try:
         await kube.raw("GET", path("v1", "secrets", namespace, secret), accept=_ONLY_METADATA)
     except KubeError as error:
@@ -124,7 +122,7 @@ async def _missing_token(kube: Kube, namespace: str, secret: str) -> list[str]:
 
 async def _choose_api(kube: Kube, asked: Via | None, wording: Wording) -> tuple[Via, list[str]]:
     if asked == "keda":
-        if await kube.find(f"/apis/{autoscalers.KEDA_API}") is None:
+        if await kube.find(f"/apis/{KEDA_API}") is None:
             raise Refusal(
                 "KEDA is not installed in this cluster; install it, or use --via custom or external"
             )

@@ -5,12 +5,12 @@ import re
 from dataclasses import dataclass
 
 from dask_hpa import names
-from dask_hpa.attach.autoscalers import KEDA_API
 from dask_hpa.attach.objects import (
     Refusal,
     entry,
     labels_of,
     name_of,
+    namespace_of,
     owner_of,
     pod_labels_of,
     pod_spec_of,
@@ -22,6 +22,7 @@ from dask_hpa.workload import worker_container
 from dask_hpa.workload.command import argv
 from dask_hpa.workload.fields import Json, dig, items
 
+KEDA_API = "keda.sh/v1alpha1"
 KINDS = {
     "Deployment": ("apps/v1", "deployments"),
     "Service": ("v1", "services"),
@@ -58,6 +59,15 @@ class NamespaceObjects:
         others = ", ".join(sorted(map(name_of, self.every(kind)))[:10])
         raise Refusal(f"there is no {kind} {name} in {self.where}" + (f"; it has {others}" if others else ""))
 
+    def within(self, namespace: str | None) -> "NamespaceObjects":
+        """Files may hold objects of several namespaces, and objects that name none."""
+        listed = [thing for thing in self.listed if namespace_of(thing) in (None, namespace)]
+        return NamespaceObjects(namespace, listed, self.where)
+
+    @property
+    def scripts(self) -> Json | None:
+        return self.find("ConfigMap", names.SCRIPTS_CONFIG_MAP)
+
     def groups(self) -> list[Json]:
         return [found for found in self.every("Deployment") if names.SCHEDULER_LABEL in labels_of(found)]
 
@@ -75,12 +85,17 @@ class NamespaceObjects:
             and target.get("kind", "Deployment") == "Deployment"
         ]
 
-    def behind(self, service: Json) -> list[Json]:
-        """The Deployments whose pods the Service selects."""
-        return [found for found in self.every("Deployment") if _serves(service, pod_labels_of(found))]
+    def autoscaler(self, deployment: Json) -> Json | None:
+        return next(iter(self.autoscalers(deployment)), None)
 
-    def running_behind(self, service: Json) -> list[Json]:
-        return [pod for pod in self._running() if _serves(service, labels_of(pod))]
+    def behind(self, service: str) -> list[Json]:
+        """The Deployments whose pods the Service selects."""
+        selector = self._selector(service)
+        return [found for found in self.every("Deployment") if selects(selector, pod_labels_of(found))]
+
+    def running_behind(self, service: str) -> list[Json]:
+        selector = self._selector(service)
+        return [pod for pod in self._running() if selects(selector, labels_of(pod))]
 
     def running_in(self, deployment: Json) -> list[Json]:
         return [pod for pod in self._running() if belongs_to(pod, deployment)]
@@ -105,6 +120,9 @@ class NamespaceObjects:
         }
         return hosts.pop() if len(hosts) == 1 else None
 
+    def _selector(self, service: str) -> Json:
+        return {"matchLabels": dig(self.find("Service", service), "spec", "selector")}
+
     def _running(self) -> list[Json]:
         return [
             pod
@@ -116,10 +134,6 @@ class NamespaceObjects:
 def belongs_to(pod: Json, deployment: Json) -> bool:
     """By owner: a ReplicaSet is named after its Deployment and its template's hash."""
     return (owner_of(pod, "ReplicaSet") or "").rpartition("-")[0] == name_of(deployment)
-
-
-def _serves(service: Json, labels: Json) -> bool:
-    return selects({"matchLabels": dig(service, "spec", "selector")}, labels)
 
 
 def url(kind: str, namespace: str | None, name: str = "") -> str:

@@ -1,5 +1,7 @@
 """Reading and editing Kubernetes objects as plain dicts, where any field may be absent or null."""
 
+import json
+
 from dask_hpa.workload.fields import Json, dig, items, mapping
 
 MANAGED_BY = {"app.kubernetes.io/managed-by": "dask-hpa"}
@@ -49,12 +51,36 @@ def name_of(thing: Json) -> str:
     return str(dig(thing, "metadata").get("name"))
 
 
+def namespace_of(thing: Json) -> str | None:
+    found = dig(thing, "metadata").get("namespace")
+    return str(found) if found else None
+
+
 def labels_of(thing: Json) -> Json:
     return dig(thing, "metadata", "labels")
 
 
 def annotations_of(thing: Json) -> Json:
     return dig(thing, "metadata", "annotations")
+
+
+def annotate(thing: Json, key: str, value: str | None) -> None:
+    if value is None:
+        discard(thing["metadata"], "annotations", key)
+    else:
+        section(thing, "metadata", "annotations")[key] = value
+
+
+def json_in(thing: Json, annotation: str) -> Json:
+    """Empty unless the annotation holds a JSON object."""
+    try:
+        return mapping(json.loads(annotations_of(thing)[annotation]))
+    except (KeyError, ValueError, TypeError, RecursionError):
+        return {}
+
+
+def compact(value: Json) -> str:
+    return json.dumps(value, sort_keys=True, separators=(",", ":"))
 
 
 def pod_spec_of(deployment: Json) -> Json:
@@ -83,6 +109,14 @@ def selects(selector: Json, labels: Json) -> bool:
 
     equal, terms = dig(selector, "matchLabels"), items(selector.get("matchExpressions"))
     return bool(equal or terms) and equal.items() <= labels.items() and all(map(holds, terms))
+
+
+def new_deployment(metadata: Json, selector: Json, template: Json, replicas: int | None = None) -> Json:
+    """Marked as ours. Unless `metadata` has labels, it gets those of its pods."""
+    spec = {"selector": {"matchLabels": selector}, "template": template}
+    restore(spec, "replicas", replicas)
+    metadata = metadata | {"labels": metadata.get("labels", labels_of(template)) | MANAGED_BY}
+    return {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec}
 
 
 def reference(owner: Json) -> Json:

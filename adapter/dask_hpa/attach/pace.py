@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from dask_hpa import names
-from dask_hpa.attach.objects import annotations_of, discard, section
-from dask_hpa.attach.record import read_record, write_record
+from dask_hpa.attach.objects import annotate, annotations_of, restore
+from dask_hpa.attach.record import noting, read_record
 from dask_hpa.attach.views import DEFAULT_WINDOW, Autoscaler
 from dask_hpa.model.cluster import Preference
 from dask_hpa.workload.fields import Json, dig
@@ -37,13 +37,10 @@ class Pace:
             attached=autoscaler is not None or "workers" in record,
         )
 
-    def takes_default(self, prefer: Prefer | None, window: int | None) -> bool:
-        return not self.attached and (self.preference, prefer, window) == (None, None, None)
-
 
 def choose_pace(now: Pace, prefer: Prefer | None, window: int | None) -> tuple[Pace, list[str]]:
     """What the group gets for these flags, and notes on whatever changes that they did not name."""
-    if now.takes_default(prefer, window):
+    if not now.attached and (now.preference, prefer, window) == (None, None, None):
         return Pace(SHORT_WINDOW, DEFAULT_PREFERENCE, by_default=True), []
     preference, by_default, notes = now.preference, now.by_default, []
     if prefer:
@@ -70,13 +67,7 @@ def choose_pace(now: Pace, prefer: Prefer | None, window: int | None) -> tuple[P
 
 
 def set_preference(attached: Json, pace: Pace) -> None:
-    """Edits a Deployment in place, after `attach_workers`."""
-    record = read_record(attached)
-    record["workers"].pop(_DEFAULT_MARK, None)
-    if pace.by_default:
-        record["workers"][_DEFAULT_MARK] = pace.preference
-    write_record(attached, record)
-    if pace.preference:
-        section(attached, "metadata", "annotations")[names.PREFER] = pace.preference
-    else:
-        discard(attached["metadata"], "annotations", names.PREFER)
+    """Edits a Deployment in place, after `mark_group`."""
+    with noting(attached) as record:
+        restore(record, _DEFAULT_MARK, pace.preference if pace.by_default else None)
+    annotate(attached, names.PREFER, pace.preference)

@@ -46,7 +46,7 @@ class Change:
     after: Json | None
     edit: Edit
     only_if: Callable[[Kube], Awaitable[bool]] | None = None  # Asked just before the write.
-    skipped: bool = False
+    then: Callable[[Kube], Awaitable[None]] | None = None  # Run just after it.
 
     @property
     def verb(self) -> str:
@@ -68,6 +68,7 @@ class Restart:
     pods: tuple[str, ...]
     busy: str  # Why work would be at risk; empty when it is known that none is.
     drains: str = ""  # How the drain protects the work, if the pods have some.
+    kind: str = "deployment"  # Of what `deployment` names.
 
 
 @dataclass
@@ -84,12 +85,17 @@ class Plan:
     def of(self, *phases: Phase) -> list[Change]:
         return [change for change in self.changes if change.phase in phases]
 
-    def add(self, change: Change) -> None:
-        bisect.insort(self.changes, change, key=lambda each: each.phase)
+    def add(self, phase: Phase, before: Json | None, edit: Edit) -> None:
+        """An edit that changes nothing is left out."""
+        after = edit(before)
+        if after != before and (named := before or after):
+            change = Change(phase, named["kind"], name_of(named), before, after, edit)
+            bisect.insort(self.changes, change, key=lambda each: each.phase)
 
     async def apply(self, kube: Kube, *, force: bool = False) -> None:
+        """The changes become those that were made, with any further ones last."""
         await carry_out(kube, self, force=force)
-        await look_again(kube, self, force=force)
+        await _look_again(kube, self, force=force)
 
     def update(self, phase: Phase, before: Json, edit: Callable[[Json], Json]) -> None:
         def checked(current: Json | None) -> Json:
@@ -97,7 +103,7 @@ class Plan:
                 raise Refusal(f"{before['kind']} {name_of(before)} was deleted meanwhile; try again")
             return edit(current)
 
-        self._add(phase, before, before, checked)
+        self.add(phase, before, checked)
 
     def ensure(
         self, phase: Phase, before: Json | None, wanted: Json, spec: Callable[[Json], Json] | None = None
@@ -122,7 +128,7 @@ class Plan:
                     owners[:] = [owner if old["name"] == owner["name"] else old for old in owners]
             return merged
 
-        self._add(phase, before or wanted, before, edit)
+        self.add(phase, before, edit)
 
     def amend(self, phase: Phase, thing: Json, edit: Callable[[Json], Json]) -> None:
         """A further edit to an object, made in the same write as the change that it may have already."""
@@ -138,12 +144,7 @@ class Plan:
         self.update(phase, thing, edit)
 
     def delete(self, phase: Phase, before: Json) -> None:
-        self._add(phase, before, before, lambda current: None)
-
-    def _add(self, phase: Phase, named: Json, before: Json | None, edit: Edit) -> None:
-        after = edit(before)
-        if after != before:
-            self.add(Change(phase, named["kind"], name_of(named), before, after, edit))
+        self.add(phase, before, lambda current: None)
 
 
 async def rehearse(kube: Kube, plan: Plan) -> None:
@@ -166,7 +167,7 @@ def check_before_writing(plan: Plan, *, force: bool) -> None:
         raise Refusal(f"nothing was changed, since you may not {'; nor '.join(plan.forbidden)}")
     at_risk = [restart for restart in plan.restarts if restart.busy]
     if at_risk and not force:
-        causes = " and ".join(f"the {r.role} of deployment/{r.deployment} ({r.busy})" for r in at_risk)
+        causes = " and ".join(f"the {r.role} of {r.kind}/{r.deployment} ({r.busy})" for r in at_risk)
         raise Refusal(
             f"nothing was changed, since this would restart {causes}; wait for the work to end, "
             f"or pass {plan.wording.force} and accept that it may be lost"
@@ -175,12 +176,14 @@ def check_before_writing(plan: Plan, *, force: bool) -> None:
 
 async def carry_out(kube: Kube, plan: Plan, *, force: bool = False) -> None:
     check_before_writing(plan, force=force)
-    for change in plan.changes:
+    for change in list(plan.changes):
         try:
-            if change.only_if is None or await change.only_if(kube):
-                await _write(kube, plan.namespace, change, {})
-            else:
-                change.skipped = True
+            if change.only_if and not await change.only_if(kube):
+                plan.changes.remove(change)
+                continue
+            await _write(kube, plan.namespace, change, {})
+            if change.then:
+                await change.then(kube)
         except KubeError as error:
             raise Refusal(
                 f"could not {change.verb} {change}: {error}; any changes before it were made, "
@@ -188,24 +191,22 @@ async def carry_out(kube: Kube, plan: Plan, *, force: bool = False) -> None:
             ) from error
 
 
-async def look_again(kube: Kube, plan: Plan, *, force: bool = False) -> None:
-    """After `carry_out`. The plan's changes become those that were made, with any further ones last."""
+async def _look_again(kube: Kube, plan: Plan, *, force: bool) -> None:
     for _ in range(_SECOND_LOOKS):
-        plan.changes = [change for change in plan.changes if not change.skipped]
         if not plan.afterwards or not plan.changes:
             return
         try:
             rest = await plan.afterwards(kube, plan)
             if busy := next((restart for restart in rest.restarts if restart.busy and not force), None):
                 raise Refusal(f"the probe stays on deployment/{busy.deployment} for now ({busy.busy})")
+            if not rest.changes:
+                return
             await carry_out(kube, rest, force=force)
         except (Refusal, KubeError) as error:
             raise Refusal(
                 f"the changes were made, but not the clean-up after any command that ran at the same time: "
                 f"{error}; {plan.wording.again} will finish that"
             ) from error
-        if not rest.changes:
-            return
         plan.changes += rest.changes
 
 

@@ -16,10 +16,9 @@ _RELEASE = "app.kubernetes.io/instance"  # Its value is the administrator's choi
 
 def obstacles(objects: NamespaceObjects, scheduler: str, home: str) -> Iterator[Problem]:
     """`home` is the adapter's namespace."""
-    service = objects.find("Service", scheduler) or {}
-    templates = [dig(owner, "spec", "template") for owner in objects.behind(service)]
-    for pod in [*templates, *objects.running_behind(service)][:1]:
-        port, _, _ = dashboard_address(service, pod)
+    templates = [dig(owner, "spec", "template") for owner in objects.behind(scheduler)]
+    for pod in [*templates, *objects.running_behind(scheduler)][:1]:
+        port, _, _ = dashboard_address(objects.find("Service", scheduler) or {}, pod)
         for _, program in running(dig(pod, "spec"), "scheduler")[:1]:
             if _is_loopback(address := program.options.get("--dashboard-address", "")):
                 cause = f"its scheduler serves HTTP only on {address}, where the adapter can't read it"

@@ -2,7 +2,6 @@
 
 import msgspec
 
-from dask_hpa import names
 from dask_hpa.attach.hook import may_not_start, read_hook
 from dask_hpa.attach.namespace import NamespaceObjects, url
 from dask_hpa.attach.objects import entry, name_of, pod_spec_of
@@ -70,7 +69,7 @@ def _drain_suffices(objects: NamespaceObjects, pods: list[Json], status: Status 
     containers = [worker_container(pod["spec"]) for pod in pods]
     return (
         replaced
-        and objects.find("ConfigMap", names.SCRIPTS_CONFIG_MAP) is not None
+        and objects.scripts is not None
         and all(has_drain(pod["spec"]) for pod in pods)
         and not any(may_not_start(each, read_hook(pre_stop(each))) for each in containers)
         and all(pod.activity in _AT_REST | _DRAINABLE for pod in status.pods)
@@ -154,7 +153,7 @@ async def _scheduler_busy(
 
 async def scheduler_in_use(kube: Kube, objects: NamespaceObjects, scheduler: str) -> str:
     """Stricter than busy, since a job that is between two graphs has a client and no task."""
-    if not objects.running_behind(objects.find("Service", scheduler) or {}):
+    if not objects.running_behind(scheduler):
         return ""
     try:
         return use_of(await _ask(kube, objects, scheduler, by_proxy.COUNTS))
@@ -186,13 +185,17 @@ async def _task_count(kube: Kube, objects: NamespaceObjects, scheduler: str) -> 
     return tasks
 
 
-async def _ask(kube: Kube, objects: NamespaceObjects, scheduler: str, route: str) -> Json:
-    service = objects.find("Service", scheduler) or {}
-    pods = objects.running_behind(service)
+def scheduler_pod(objects: NamespaceObjects, scheduler: str) -> Json:
+    pods = objects.running_behind(scheduler)
     if len(pods) != 1:
         raise KubeError(f"service/{scheduler} selects {count(len(pods), 'running pod')}")
-    port, _, prefix = dashboard_address(service, pods[0])
-    proxy = url("Pod", objects.namespace, f"{name_of(pods[0])}:{port}/proxy")
+    return pods[0]
+
+
+async def _ask(kube: Kube, objects: NamespaceObjects, scheduler: str, route: str) -> Json:
+    pod = scheduler_pod(objects, scheduler)
+    port, _, prefix = dashboard_address(objects.require("Service", scheduler), pod)
+    proxy = url("Pod", objects.namespace, f"{name_of(pod)}:{port}/proxy")
     try:
         return await kube.get(f"{proxy}{prefix}{route}")
     except msgspec.DecodeError as error:

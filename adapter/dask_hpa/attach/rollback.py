@@ -5,13 +5,12 @@ record counts attach's edits: a count below the copy's is a rollback, and never 
 """
 
 import copy
-import json
 
 from dask_hpa import names
-from dask_hpa.attach.objects import Refusal, annotations_of
-from dask_hpa.attach.record import read_record, write_record
-from dask_hpa.attach.settings import annotate, settings_set
-from dask_hpa.workload.fields import Json, dig, mapping
+from dask_hpa.attach.objects import Refusal, annotate, annotations_of, compact, json_in
+from dask_hpa.attach.record import noted, noting, read_record, write_record
+from dask_hpa.attach.settings import settings_set
+from dask_hpa.workload.fields import Json, dig
 
 COPY = "dask-hpa/attached-copy"
 _VERSION = 1
@@ -20,17 +19,15 @@ _VERSION = 1
 def count_edit(before: Json, attached: Json) -> None:
     """Edits `attached` in place, once it has all its annotations."""
     if _edits(before) and _kept(before) != _kept(attached):
-        record = read_record(attached)
-        record["workers"]["edits"] = _edits(before) + 1
-        write_record(attached, record)
+        with noting(attached) as record:
+            record["edits"] = _edits(before) + 1
 
 
 def copy_of(attached: Json, autoscaler: Json | None) -> Json:
     """The annotation for the group's autoscaler. One that exists is not edited for no setting at all."""
     if autoscaler and not _kept(attached) and not _saved(autoscaler):
         return {}
-    saved = {"version": _VERSION, "settings": _kept(attached), "workers": read_record(attached)["workers"]}
-    return {COPY: json.dumps(saved, sort_keys=True, separators=(",", ":"))}
+    return {COPY: compact({"version": _VERSION, "settings": _kept(attached), "workers": noted(attached)})}
 
 
 def rolled_back(deployment: Json, autoscaler: Json | None) -> bool:
@@ -58,10 +55,7 @@ def _kept(deployment: Json) -> Json:
 
 
 def _saved(autoscaler: Json | None) -> Json:
-    try:
-        saved = mapping(json.loads(annotations_of(autoscaler or {})[COPY]))
-    except (KeyError, ValueError, TypeError, RecursionError):
-        return {}
+    saved = json_in(autoscaler or {}, COPY)
     return saved if saved.get("version") == _VERSION else {}
 
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from dask_hpa.attach.objects import annotations_of, discard, section
-from dask_hpa.attach.record import read_record, write_record
+from dask_hpa.attach.objects import annotate, annotations_of, discard, section
+from dask_hpa.attach.record import noted, noting
 from dask_hpa.workload.fields import Json, dig
 
 # By annotation. None removes it.
@@ -11,35 +11,27 @@ Wanted = Mapping[str, str | None]
 
 
 def set_settings(attached: Json, wanted: Wanted) -> None:
-    """Edits a Deployment in place, after `attach_workers`."""
-    record = read_record(attached)
-    for key, value in wanted.items():
-        present, noted = annotations_of(attached).get(key), dig(record, "workers", "settings", key)
-        if present == value:
-            continue
-        was = noted.get("was") if noted and noted.get("set") == present else present
-        section(record, "workers", "settings")[key] = {"was": was, "set": value}
-        if was == value:
-            discard(record["workers"], "settings", key)
-        annotate(attached, key, value)
-    write_record(attached, record)
+    """Edits a Deployment in place, after `mark_group`."""
+    with noting(attached) as record:
+        for key, value in wanted.items():
+            present, earlier = annotations_of(attached).get(key), dig(record, "settings", key)
+            if present == value:
+                continue
+            was = earlier.get("was") if earlier and earlier.get("set") == present else present
+            section(record, "settings")[key] = {"was": was, "set": value}
+            if was == value:
+                discard(record, "settings", key)
+            annotate(attached, key, value)
 
 
 def settings_set(attached: Json) -> Wanted:
-    noted = dig(read_record(attached), "workers", "settings")
-    return {key: dig(noted, key).get("set") for key in noted}
+    settings = dig(noted(attached), "settings")
+    return {key: dig(settings, key).get("set") for key in settings}
 
 
 def restore_settings(deployment: Json, before: Json) -> None:
     """`before` is the record's part for the workers. A value that the user has changed since stays."""
     for key in dig(before, "settings"):
-        noted = dig(before, "settings", key)
-        if annotations_of(deployment).get(key) == noted.get("set"):
-            annotate(deployment, key, noted.get("was"))
-
-
-def annotate(deployment: Json, key: str, value: str | None) -> None:
-    if value is None:
-        discard(deployment["metadata"], "annotations", key)
-    else:
-        section(deployment, "metadata", "annotations")[key] = value
+        setting = dig(before, "settings", key)
+        if annotations_of(deployment).get(key) == setting.get("set"):
+            annotate(deployment, key, setting.get("was"))

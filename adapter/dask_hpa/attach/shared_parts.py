@@ -3,8 +3,6 @@
 A command looks again after its own writes. Of two that overlap, the later to finish then sees both.
 """
 
-from functools import partial
-
 from dask_hpa import names
 from dask_hpa.attach.namespace import NamespaceObjects, belongs_to, read_namespace
 from dask_hpa.attach.objects import is_ours, labels_of, name_of, pod_spec_of
@@ -23,7 +21,7 @@ def plan_probe_removal(plan: Plan, objects: NamespaceObjects, scheduler: str, le
         return not _has_groups(await read_namespace(kube, str(plan.namespace)), scheduler, leaving)
 
     if not _has_groups(objects, scheduler, leaving):
-        for owner in _schedulers(objects, scheduler):
+        for owner in objects.behind(scheduler):
             if owner is not leaving:
                 plan.update(Phase.SCHEDULER, owner, remove_probe)
         for change in plan.of(Phase.SCHEDULER):
@@ -34,15 +32,14 @@ def plan_scripts_removal(plan: Plan, objects: NamespaceObjects) -> None:
     async def still_unused(kube: Kube) -> bool:
         return not _scripts_needed(await read_namespace(kube, str(plan.namespace)), Plan(plan.namespace))
 
-    scripts = objects.find("ConfigMap", names.SCRIPTS_CONFIG_MAP)
-    if scripts and is_ours(scripts) and not _scripts_needed(objects, plan):
-        plan.delete(Phase.CLEAN_UP, scripts)
+    if objects.scripts and is_ours(objects.scripts) and not _scripts_needed(objects, plan):
+        plan.delete(Phase.CLEAN_UP, objects.scripts)
         plan.changes[-1].only_if = still_unused
 
 
 def follow_attach(plan: Plan, objects: NamespaceObjects, scheduler: str) -> None:
     """A `detach` that did not see this group may take what this plan counts on."""
-    probed = {name_of(owner) for owner in _schedulers(objects, scheduler) if has_probe(pod_spec_of(owner))}
+    probed = {name_of(owner) for owner in objects.behind(scheduler) if has_probe(pod_spec_of(owner))}
 
     async def afterwards(kube: Kube, done: Plan) -> Plan:
         added = {change.name for change in done.of(Phase.SCHEDULER)}
@@ -52,36 +49,31 @@ def follow_attach(plan: Plan, objects: NamespaceObjects, scheduler: str) -> None
 
 
 def follow_detach(plan: Plan, scheduler: str, *, keep_probe: bool, keep_scripts: bool) -> None:
-    plan.afterwards = partial(_after_detach, scheduler, keep_probe, keep_scripts)
+    async def afterwards(kube: Kube, done: Plan) -> Plan:
+        now = await read_namespace(kube, str(done.namespace))
+        rest = _put_back(now, scheduler, {change.name for change in done.of(Phase.SCHEDULER)})
+        if not rest.changes:
+            if not keep_probe:
+                plan_probe_removal(rest, now, scheduler, leaving=None)
+            if not keep_scripts:
+                plan_scripts_removal(rest, now)
+            await add_restarts(kube, rest, now, "", scheduler)
+        return rest
 
-
-async def _after_detach(scheduler: str, keep_probe: bool, keep_scripts: bool, kube: Kube, done: Plan) -> Plan:
-    objects = await read_namespace(kube, str(done.namespace))
-    rest = _put_back(objects, scheduler, {change.name for change in done.of(Phase.SCHEDULER)})
-    if not rest.changes:
-        if not keep_probe:
-            plan_probe_removal(rest, objects, scheduler, leaving=None)
-        if not keep_scripts:
-            plan_scripts_removal(rest, objects)
-        await add_restarts(kube, rest, objects, "", scheduler)
-    return rest
+    plan.afterwards = afterwards
 
 
 def _put_back(objects: NamespaceObjects, scheduler: str, probed: set[str]) -> Plan:
     """It asks nobody whether the scheduler is busy, since one that just lost its probe is restarting."""
     plan = Plan(objects.namespace)
-    for owner in _schedulers(objects, scheduler):
+    for owner in objects.behind(scheduler):
         lost = name_of(owner) in probed and not has_probe(pod_spec_of(owner))
         if lost and _has_groups(objects, scheduler, None):
             plan.update(Phase.SCHEDULER, owner, add_probe)
     mounted = any(mounts_scripts(pod_spec_of(found)) for found in objects.every("Deployment"))
-    if (mounted or plan.changes) and not objects.find("ConfigMap", names.SCRIPTS_CONFIG_MAP):
+    if (mounted or plan.changes) and not objects.scripts:
         plan.ensure(Phase.SCRIPTS, None, scripts_config_map(objects.namespace))
     return plan
-
-
-def _schedulers(objects: NamespaceObjects, scheduler: str) -> list[Json]:
-    return objects.behind(objects.find("Service", scheduler) or {})
 
 
 def _has_groups(objects: NamespaceObjects, scheduler: str, leaving: Json | None) -> bool:

@@ -1,18 +1,13 @@
-"""The edits that make a Deployment a worker group, and their undoing. The input is never changed."""
+"""The edits that make a Deployment a worker group, and their undoing."""
 
 import copy
+from typing import Any
 
 from dask_hpa import names
-from dask_hpa.attach.hook import (
-    AUTO,
-    Hook,
-    interpreter_for,
-    liveness_of,
-    read_hook,
-    told_grace,
-)
+from dask_hpa.attach.hook import AUTO, Hook, interpreter_for, liveness_of, read_hook, told_grace
 from dask_hpa.attach.objects import (
     Refusal,
+    annotate,
     append,
     discard,
     entry,
@@ -22,7 +17,8 @@ from dask_hpa.attach.objects import (
     restore,
     section,
 )
-from dask_hpa.attach.record import read_record, write_record
+from dask_hpa.attach.options import Options
+from dask_hpa.attach.record import noting, read_record, write_record
 from dask_hpa.attach.scripts import mount_scripts, unmount_scripts
 from dask_hpa.attach.settings import restore_settings
 from dask_hpa.attach.sidecars import keep_sidecars, restore_sidecars
@@ -36,58 +32,51 @@ _NONE = (0, "0", "0%")
 _POD_FIELDS = {names.POD_NAME_ENV: "metadata.name", names.POD_IP_ENV: "status.podIP"}
 
 
-def attach_workers(
-    deployment: Json,
-    scheduler: str,
-    *,
-    scale_to_zero: bool = False,
-    grace: int | None = None,
-    python: str | None = None,
-    keep_pods: bool = False,
-    native_sidecars: bool = True,
-    in_mesh: bool = False,
-) -> Json:
-    """Add the label, the drain and a rollout with no surge. A second call changes nothing.
+def attach_workers(deployment: Json, scheduler: str, *, scale_to_zero: bool = False, **options: Any) -> Json:
+    """A copy with the label, the drain and a rollout with no surge. A second call changes nothing."""
+    deployment = copy.deepcopy(deployment)
+    mark_group(deployment, scheduler, scale_to_zero=scale_to_zero)
+    fit_pods(deployment, scheduler, Options(**options))
+    return deployment
 
-    A hook keeps its interpreter, unless `python` names another.
-    With `keep_pods`, only the Deployment's own label and annotations change.
+
+def mark_group(deployment: Json, scheduler: str, *, scale_to_zero: bool) -> None:
+    """Edits in place the Deployment's own label and annotations, which restarts nothing."""
+    pod_spec = pod_spec_of(deployment)
+    if not (workers := containers_of(pod_spec, "worker")):
+        raise Refusal(f"deployment/{name_of(deployment)} has no containers")
+    as_found = {
+        "grace": pod_spec.get(GRACE),
+        "strategy": deployment["spec"].get("strategy"),
+        "sleeps": {c.get("name"): pre_stop(c) for c in workers if "sleep" in pre_stop(c)},
+    }
+    write_record(deployment, {"workers": as_found} | read_record(deployment))
+    section(deployment, "metadata", "labels")[names.SCHEDULER_LABEL] = scheduler
+    annotate(deployment, names.SCALE_TO_ZERO, "true" if scale_to_zero else None)
+
+
+def fit_pods(deployment: Json, scheduler: str, options: Options, *, in_mesh: bool = False) -> None:
+    """Edits the template and the strategy in place, after `mark_group`.
+
     Pods that restart anyway are made ready for a mesh; others only if they are seen to be `in_mesh`.
     """
-    deployment = copy.deepcopy(deployment)
-    spec, pod_spec, record = section(deployment, "spec"), pod_spec_of(deployment), read_record(deployment)
-    workers = containers_of(pod_spec, "worker")
-    if not workers:
-        raise Refusal(f"deployment/{name_of(deployment)} has no containers")
-    if "workers" not in record:
-        record["workers"] = {
-            "grace": pod_spec.get(GRACE),
-            "strategy": copy.deepcopy(spec.get("strategy")),
-            "sleeps": {c.get("name"): pre_stop(c) for c in workers if "sleep" in pre_stop(c)},
-        }
-    elif not keep_pods:  # What the user has changed since is what `detach` must bring back.
+    spec, pod_spec = deployment["spec"], pod_spec_of(deployment)
+    with noting(deployment) as record:
+        # What the user has changed since is what `detach` must bring back.
         if _grace_is_users(pod_spec):
-            section(record, "workers")["grace"] = pod_spec.get(GRACE)
-        section(record, "workers")["strategy"] = _users_strategy(spec, dig(record, "workers", "strategy"))
-    if native_sidecars and not keep_pods:
-        keep_sidecars(deployment, section(record, "workers"), meshes=in_mesh or not has_drain(pod_spec))
-    write_record(deployment, record)
-
-    section(deployment, "metadata", "labels")[names.SCHEDULER_LABEL] = scheduler
-    if scale_to_zero:
-        section(deployment, "metadata", "annotations")[names.SCALE_TO_ZERO] = "true"
-    else:
-        discard(deployment["metadata"], "annotations", names.SCALE_TO_ZERO)
-    if keep_pods:
-        return deployment
+            record["grace"] = pod_spec.get(GRACE)
+        record["strategy"] = _users_strategy(spec, dig(record, "strategy"))
+        if options.native_sidecars:
+            keep_sidecars(deployment, record, meshes=in_mesh or not has_drain(pod_spec))
 
     section(spec, "template", "metadata", "labels")[names.SCHEDULER_LABEL] = scheduler
+    grace, present = options.grace, pod_spec.get(GRACE) or 0
     if grace is None:
-        present = pod_spec.get(GRACE) or 0
         grace = present if present and has_drain(pod_spec) else max(present, DEFAULT_GRACE)
     pod_spec[GRACE] = grace
     try:
-        for container in workers:
-            _add_drain(pod_spec, container, grace, python)
+        for container in containers_of(pod_spec, "worker"):
+            _add_drain(pod_spec, container, grace, options.python)
     except Refusal as refusal:
         raise Refusal(f"deployment/{name_of(deployment)}: {refusal}") from None
 
@@ -97,11 +86,10 @@ def attach_workers(
     rolling["maxSurge"] = 0
     if rolling.get("maxUnavailable") in _NONE:
         rolling["maxUnavailable"] = 1
-    return deployment
 
 
 def detach_workers(deployment: Json) -> Json:
-    """Take out what `attach_workers` put in. Whatever the user has changed since then stays."""
+    """A copy without what `attach_workers` put in. Whatever the user has changed since then stays."""
     deployment = copy.deepcopy(deployment)
     spec, pod_spec, record = deployment["spec"], pod_spec_of(deployment), read_record(deployment)
     before = dig(record, "workers")
@@ -110,7 +98,7 @@ def detach_workers(deployment: Json) -> Json:
     restore_settings(deployment, before)
     restore_sidecars(deployment, before)
     for key in (names.SCALE_TO_ZERO, names.PREFER):
-        discard(deployment["metadata"], "annotations", key)
+        annotate(deployment, key, None)
     discard(deployment["metadata"], "labels", names.SCHEDULER_LABEL)
     if names.SCHEDULER_LABEL not in dig(spec, "selector", "matchLabels"):
         discard(section(spec, "template", "metadata"), "labels", names.SCHEDULER_LABEL)
@@ -144,6 +132,7 @@ def _users_strategy(spec: Json, original: Json) -> Json | None:
 
 
 def _add_drain(pod_spec: Json, container: Json, grace: int, python: str | None) -> None:
+    """A hook keeps its interpreter, unless `python` names another."""
     hook = read_hook(pre_stop(container))
     if hook is None and python:
         raise Refusal("its preStop hook runs the drain in a way of your own, so change the interpreter there")

@@ -1,10 +1,13 @@
 """`dask-hpa detach`: undo `attach`."""
 
+from functools import partial
+from typing import Any
+
 import click
 
 from dask_hpa.attach.detach import plan_detach
-from dask_hpa.attach.draft import MOST_PODS
 from dask_hpa.attach.operator.detach import plan_hand_back
+from dask_hpa.attach.options import MOST_PODS
 from dask_hpa.cli.common import cluster_options, namespace_option, output_option
 from dask_hpa.cli.plans import apply_options, run_plan
 from dask_hpa.cli.targets import deployment_name, worker_group_name
@@ -20,44 +23,14 @@ from dask_hpa.cli.targets import deployment_name, worker_group_name
 @output_option
 @cluster_options
 def command(
-    target: str,
-    namespace: str | None,
-    replicas: int | None,
-    keep_probe: bool,
-    scheduler: str | None,
-    apply: bool,
-    force: bool,
-    output: str | None,
-    kubeconfig: str | None,
-    context: str | None,
+    target: str, replicas: int | None, keep_probe: bool, scheduler: str | None, **common: Any
 ) -> None:
     """Stop autoscaling a group, and undo what attach changed."""
     name, group = deployment_name(target), worker_group_name(target)
     if group and scheduler:
         raise click.UsageError("a DaskWorkerGroup names its own scheduler; leave out --scheduler")
-    run_plan(
-        kubeconfig,
-        context,
-        lambda kube: (
-            plan_hand_back(
-                kube,
-                namespace or kube.namespace,
-                group,
-                replicas=replicas,
-                keep_probe=keep_probe,
-                force=force,
-            )
-            if group
-            else plan_detach(
-                kube,
-                namespace or kube.namespace,
-                name,
-                replicas=replicas,
-                keep_probe=keep_probe,
-                scheduler=scheduler,
-            )
-        ),
-        apply=apply,
-        force=force,
-        output=output,
-    )
+    if group:
+        make = partial(plan_hand_back, name=group, force=common["force"])
+    else:
+        make = partial(plan_detach, name=name, scheduler=scheduler)
+    run_plan(partial(make, replicas=replicas, keep_probe=keep_probe), **common)

@@ -26,16 +26,16 @@ def refused(refusal: Refusal) -> click.ClickException:
 
 
 def run_plan(
-    kubeconfig: str | None,
-    context: str | None,
-    make: Callable[[Kube], Awaitable[Plan]],
-    *,
+    make: Callable[[Kube, str], Awaitable[Plan]],
+    namespace: str | None,
     apply: bool,
     force: bool,
     output: str | None,
+    kubeconfig: str | None,
+    context: str | None,
 ) -> None:
     async def work(kube: Kube) -> Plan:
-        plan = await make(kube)
+        plan = await make(kube, namespace or kube.namespace)
         if not output:
             _show(plan)
         if apply:

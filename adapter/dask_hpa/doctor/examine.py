@@ -4,11 +4,12 @@ from collections.abc import Iterator, Mapping
 
 from dask_hpa import names
 from dask_hpa.attach.conflicts import Problem, conflicts
-from dask_hpa.attach.draft import DEFAULT_ADAPTER, WITHOUT_PROBE
+from dask_hpa.attach.draft import WITHOUT_PROBE
 from dask_hpa.attach.live import HPA, keeps_tolerance
 from dask_hpa.attach.managers import is_gateways
 from dask_hpa.attach.namespace import NamespaceObjects, list_kind, read_namespace, url
 from dask_hpa.attach.objects import Refusal, labels_of, name_of, pod_spec_of
+from dask_hpa.attach.options import DEFAULT_ADAPTER
 from dask_hpa.attach.reach import obstacles
 from dask_hpa.attach.scheduler import has_current_probe, has_probe
 from dask_hpa.doctor import group_checks
@@ -150,7 +151,7 @@ def _cure_for_no_probe(objects: NamespaceObjects, group: Json, scheduler: str) -
 
 
 def _scheduler_specs(objects: NamespaceObjects, scheduler: str) -> list[Json]:
-    return list(map(pod_spec_of, objects.behind(objects.find("Service", scheduler) or {})))
+    return list(map(pod_spec_of, objects.behind(scheduler)))
 
 
 def _problem(reason: Reason, cure: str = "") -> Problem:

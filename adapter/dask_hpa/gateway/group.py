@@ -6,15 +6,7 @@ from typing import Literal
 from dask_hpa import names
 from dask_hpa.attach.autoscalers import horizontal_autoscaler
 from dask_hpa.attach.namespace import url
-from dask_hpa.attach.objects import (
-    MANAGED_BY,
-    Refusal,
-    annotations_of,
-    discard,
-    pod_spec_of,
-    reference,
-    section,
-)
+from dask_hpa.attach.objects import Refusal, annotate, annotations_of, new_deployment, pod_spec_of, reference
 from dask_hpa.attach.pace import Pace, choose_pace, set_preference
 from dask_hpa.attach.plan import Phase, Plan
 from dask_hpa.attach.scripts import VOLUME, scripts_config_map
@@ -56,25 +48,15 @@ class Group:
         except InvalidSetting as error:
             raise Refusal(f"the workers' {error}") from None
         labels = pod["metadata"]["labels"] | self._selector
-        metadata = {
+        pods = {
             # With this label, Gateway's controller would count the pods as its own, and delete Pending ones.
             "labels": {key: value for key, value in labels.items() if key != _INSTANCE},
             "annotations": {key: value for key, value in notes.items() if key not in KNOWN},
         }
-        return {
-            "apiVersion": "apps/v1",
-            "kind": "Deployment",
-            "metadata": {
-                "name": self.name,
-                "labels": labels | MANAGED_BY,
-                "annotations": {key: value for key, value in notes.items() if key in KNOWN},
-            },
-            "spec": {
-                "replicas": 0,
-                "selector": {"matchLabels": self._selector},
-                "template": {"metadata": metadata, "spec": pod["spec"] | {"restartPolicy": "Always"}},
-            },
-        }
+        settings = {key: value for key, value in notes.items() if key in KNOWN}
+        metadata = {"name": self.name, "labels": labels, "annotations": settings}
+        template = {"metadata": pods, "spec": pod["spec"] | {"restartPolicy": "Always"}}
+        return new_deployment(metadata, self._selector, template, replicas=0)
 
     async def plan(self, kube: Kube, limits: Limits | None, owner: Json | None) -> Plan:
         """Objects that exist keep all but their limits, so no call restarts a worker."""
@@ -119,8 +101,5 @@ def _within(deployment: Json, limits: Limits) -> Json:
     """The HPA would get there too, but only at its next pass, and never from zero."""
     deployment = copy.deepcopy(deployment)
     deployment["spec"]["replicas"] = limits.nearest(deployment["spec"]["replicas"])
-    if limits.minimum:
-        discard(deployment["metadata"], "annotations", names.SCALE_TO_ZERO)
-    else:
-        section(deployment, "metadata", "annotations")[names.SCALE_TO_ZERO] = "true"
+    annotate(deployment, names.SCALE_TO_ZERO, None if limits.minimum else "true")
     return deployment

@@ -3,8 +3,8 @@
 import math
 from typing import NamedTuple
 
-from dask_hpa.attach.draft import MOST_PODS
 from dask_hpa.attach.objects import Refusal
+from dask_hpa.attach.options import MOST_PODS
 from dask_hpa.text import printable
 from dask_hpa.workload.fields import Json
 

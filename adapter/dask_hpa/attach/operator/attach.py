@@ -6,12 +6,10 @@ them ourselves. Each step can be read back from the cluster, so a second run fin
 """
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from functools import partial
 
-from dask_hpa import names
-from dask_hpa.attach.draft import Options
-from dask_hpa.attach.live import draft_in_cluster
-from dask_hpa.attach.managers import refuse_managed
+from dask_hpa.attach.live import draft_in_cluster, vet
 from dask_hpa.attach.namespace import NamespaceObjects, read_namespace, url
 from dask_hpa.attach.objects import LAST_APPLIED, Refusal, annotations_of, name_of, pod_spec_of, reference
 from dask_hpa.attach.operator.objects import (
@@ -27,21 +25,12 @@ from dask_hpa.attach.operator.objects import (
     worker_deployment,
 )
 from dask_hpa.attach.operator.waiting import pods_gone, read_group, steady_scheduler
-from dask_hpa.attach.plan import (
-    Change,
-    Phase,
-    Plan,
-    Restart,
-    carry_out,
-    check_before_writing,
-    look_again,
-    rehearse,
-)
-from dask_hpa.attach.restarts import add_restarts, asked_work
+from dask_hpa.attach.options import Options
+from dask_hpa.attach.plan import Edit, Phase, Plan, Restart
+from dask_hpa.attach.restarts import asked_work
 from dask_hpa.attach.scripts import scripts_config_map, scripts_owned_by
-from dask_hpa.attach.shared_parts import follow_attach
 from dask_hpa.attach.views import GRACE
-from dask_hpa.kube.client import Kube, KubeError
+from dask_hpa.kube.client import Kube
 from dask_hpa.platforms import operator_workers as declared
 from dask_hpa.platforms.operator import GROUP
 from dask_hpa.text import count
@@ -50,28 +39,18 @@ from dask_hpa.workload.fields import Json
 # Given the scheduler's Service and some worker pods, says what work they have; nothing if they are idle.
 AskWork = Callable[[Kube, NamespaceObjects, str, list[Json]], Awaitable[str]]
 
-_PODS_END_WITHIN = 60.0
-
-
-@dataclass
-class Move(Plan):
-    group: Json = field(default_factory=dict)
-    ask: AskWork = asked_work
-    begun: bool = False  # It got past its checks, so the operator may no longer have the group.
-
-    async def apply(self, kube: Kube, *, force: bool = False) -> None:
-        await carry_out_move(kube, self, force=force)
+_KIND = GROUP.lower()
 
 
 async def plan_move(
-    kube: Kube, namespace: str, name: str, options: Options, *, force: bool = False, ask: AskWork = asked_work
-) -> Move:
-    """Reads the cluster and changes nothing. Pass the result to `carry_out_move`."""
-    objects, cluster, group = await read_group(kube, namespace, name, force=force)
+    kube: Kube, namespace: str, name: str, options: Options, ask: AskWork = asked_work
+) -> Plan:
+    """Reads the cluster and changes nothing. Call `apply` on the result."""
+    objects, cluster, group = await read_group(kube, namespace, name, force=options.force)
     scheduler = scheduler_of(group)
     if options.scheduler not in (None, scheduler):
         raise Refusal(f"daskworkergroup/{name} belongs to service/{scheduler}; leave out --scheduler")
-    if not force and (not options.leave_scheduler or operators_workers(objects, name)):
+    if not options.force and (not options.leave_scheduler or operators_workers(objects, name)):
         objects = await steady_scheduler(kube, objects, scheduler)
     old, ours = operators_workers(objects, name), objects.find("Deployment", deployment_of(name))
 
@@ -95,135 +74,97 @@ async def plan_move(
     workers = renew(ours)
     others = [thing for thing in objects.listed if thing not in (*old, ours, objects.find(GROUP, name))]
     moved = replace(objects, listed=[*others, set_replicas(group, 0), workers])
-    drafted = await draft_in_cluster(kube, moved, workers, replace(options, scheduler=scheduler))
-    drafted.amend(
-        Phase.SCRIPTS,
-        objects.find("ConfigMap", names.SCRIPTS_CONFIG_MAP) or scripts_config_map(),
-        lambda scripts: scripts_owned_by(scripts, cluster),
-    )
-
-    move = Move(
-        namespace,
-        notes=drafted.notes + _notes(objects, group, ours),
-        wording=options.wording,
-        group=group,
-        ask=ask,
-    )
-    move.changes = drafted.of(Phase.SCRIPTS, Phase.SCHEDULER, Phase.AUTOSCALER)
-    _plan_standing_down(move, group, old)
+    plan = await draft_in_cluster(kube, moved, workers, scheduler, options)
+    plan.notes += _notes(objects, group, ours)
+    scripts = objects.scripts or scripts_config_map()
+    plan.amend(Phase.SCRIPTS, scripts, lambda current: scripts_owned_by(current, cluster))
+    _plan_standing_down(plan, group, old)
     if takes_cluster:
-        move.amend(Phase.HAND_OVER, group, lambda current: with_clusters_worker(current, cluster))
+        plan.amend(Phase.HAND_OVER, group, lambda current: with_clusters_worker(current, cluster))
     if left := declared.drift(cluster, wanted, annotations_of(workers)):
-        move.notes.append("; ".join(left))
-    follow_attach(move, objects, scheduler)
-    _plan_deployment(move, ours, renew, drafted.of(Phase.WORKERS))
-    for deployment in old:
-        move.delete(Phase.CLEAN_UP, deployment)
+        plan.notes.append("; ".join(left))
+    _plan_deployment(plan, ours, renew)
+    _plan_removals(plan, group, old, None if options.force else ask)
 
-    if not options.in_place:
-        refuse_managed(move)
-    await rehearse(kube, move)
-    await add_restarts(kube, move, objects, name_of(workers), scheduler)
-    if pods := _running(objects, name):
-        busy = await _work_on(kube, move, objects, pods)
-        move.restarts.append(Restart(name, "workers", tuple(sorted(map(name_of, pods))), busy))
-    return move
+    await vet(kube, plan, objects, name_of(workers), scheduler, options)
+    if pods := _running(objects, group):
+        busy, listed = await _work_on(kube, objects, group, ask), tuple(sorted(map(name_of, pods)))
+        plan.restarts.append(Restart(name, "workers", listed, busy, kind=_KIND))
+    return plan
 
 
-async def carry_out_move(kube: Kube, move: Move, *, force: bool = False) -> None:
-    name = name_of(move.group)
-    for restart in move.restarts:
-        if restart.deployment == name and restart.busy and not force:
-            raise Refusal(
-                f"nothing was changed, since this would replace the pods of daskworkergroup/{name} "
-                f"({restart.busy}); wait for the work to end, or pass {move.wording.force} "
-                "and accept that it may be lost"
-            )
-    first = move.of(Phase.SCRIPTS, Phase.SCHEDULER, Phase.HAND_OVER, Phase.WORKERS)
-    check_before_writing(move, force=force)
-    move.begun = True
-    await carry_out(kube, replace(move, changes=first), force=force)
-    try:
-        await _finish_move(kube, move, force=force)
-    except KubeError as error:
-        raise Refusal(
-            f"daskworkergroup/{name} is moved only in part: {error}; {move.wording.again} will finish it"
-        ) from error
-    await look_again(kube, move, force=force)
-
-
-async def _finish_move(kube: Kube, move: Move, *, force: bool) -> None:
-    name, ours = name_of(move.group), deployment_of(name_of(move.group))
-    beside, removals = move.of(Phase.AUTOSCALER), move.of(Phase.CLEAN_UP)
-    owner = reference(await kube.get(url("Deployment", move.namespace, ours)))
-    await carry_out(
-        kube, Plan(move.namespace, [_owned(change, owner) for change in beside], wording=move.wording)
-    )
-    if not removals:
-        return
-
-    # A scheduler that was just restarted has no work to lose.
-    if not force and not any(change.restarts_pods for change in move.of(Phase.SCHEDULER)):
-        objects = await read_namespace(kube, str(move.namespace))
-        objects = await steady_scheduler(kube, objects, scheduler_of(move.group))
-        if busy := await _work_on(kube, move, objects, _running(objects, name)):
-            raise Refusal(
-                f"deployment/{ours} is attached, but the operator's pods of daskworkergroup/{name} stay for "
-                f"now ({busy}); do this again when the work has ended"
-            )
-    await carry_out(kube, Plan(move.namespace, removals, wording=move.wording))
-    if not await pods_gone(kube, move.namespace, name, _PODS_END_WITHIN):
-        raise Refusal(
-            f"deployment/{ours} is attached, but the operator's pods of daskworkergroup/{name} are still "
-            "ending; wait for them to go before you submit work"
-        )
-
-
-def _plan_standing_down(move: Move, group: Json, old: list[Json]) -> None:
+def _plan_standing_down(plan: Plan, group: Json, old: list[Json]) -> None:
     def zero(current: Json) -> Json:
         if replicas_of(current) not in (0, replicas_of(group)):
             raise Refusal(f"daskworkergroup/{name_of(group)} was scaled meanwhile; try again")
         return set_replicas(current, 0)
 
     for deployment in old:
-        move.update(Phase.HAND_OVER, deployment, lambda current: set_counted(current, False))
-    move.update(Phase.HAND_OVER, group, zero)
+        plan.update(Phase.HAND_OVER, deployment, lambda current: set_counted(current, False))
+    plan.update(Phase.HAND_OVER, group, zero)
 
 
-def _plan_deployment(
-    move: Move, ours: Json | None, renew: Callable[[Json | None], Json], attaching: list[Change]
-) -> None:
+def _plan_deployment(plan: Plan, ours: Json | None, renew: Callable[[Json | None], Json]) -> None:
+    """The draft took the renewed Deployment as given, so one write must both renew and attach it."""
+    attaching = plan.of(Phase.WORKERS)
+    plan.changes = [change for change in plan.changes if change not in attaching]
+
     def edit(current: Json | None) -> Json | None:
         if current and not ours:  # Another run has made it since.
             return current
         workers = renew(current)
         return attaching[0].edit(workers) if attaching else workers
 
-    if (after := edit(ours)) != ours:
-        move.add(Change(Phase.WORKERS, "Deployment", deployment_of(name_of(move.group)), ours, after, edit))
+    async def own_autoscaler(kube: Kube) -> None:
+        """A Deployment that was yet to be made had no UID, so the plan could not name it as the owner."""
+        made = await kube.get(url("Deployment", plan.namespace, name_of(renew(None))))
+        for change in plan.of(Phase.AUTOSCALER):
+            change.edit = partial(_owned, change.edit, reference(made))
+
+    plan.add(Phase.WORKERS, ours, edit)
+    if not ours:
+        plan.of(Phase.WORKERS)[0].then = own_autoscaler
 
 
-def _owned(change: Change, owner: Json) -> Change:
-    """A Deployment that is yet to be made has no UID, so the plan could not name it as the owner."""
-
-    def edit(current: Json | None) -> Json | None:
-        wanted = change.edit(current)
-        if wanted is None or current is not None:
-            return wanted
-        return wanted | {"metadata": wanted["metadata"] | {"ownerReferences": [owner]}}
-
-    return replace(change, edit=edit)
+def _owned(edit: Edit, owner: Json, current: Json | None) -> Json | None:
+    wanted = edit(current)
+    if wanted is None or current is not None:
+        return wanted
+    return wanted | {"metadata": wanted["metadata"] | {"ownerReferences": [owner]}}
 
 
-def _running(objects: NamespaceObjects, group: str) -> list[Json]:
-    return [pod for deployment in operators_workers(objects, group) for pod in objects.running_in(deployment)]
+def _plan_removals(plan: Plan, group: Json, old: list[Json], ask: AskWork | None) -> None:
+    """With `ask`, work that has come since the plan was made keeps the operator's pods."""
+    name = name_of(group)
+    half_done = f"deployment/{deployment_of(name)} is attached, but the operator's pods of {_KIND}/{name}"
+
+    async def still_idle(kube: Kube) -> bool:
+        # A scheduler that was just restarted has no work to lose.
+        if ask and not any(change.restarts_pods for change in plan.of(Phase.SCHEDULER)):
+            objects = await read_namespace(kube, str(plan.namespace))
+            objects = await steady_scheduler(kube, objects, scheduler_of(group))
+            if busy := await _work_on(kube, objects, group, ask):
+                raise Refusal(f"{half_done} stay for now ({busy}); do this again when the work has ended")
+        return True
+
+    async def await_end(kube: Kube) -> None:
+        if not await pods_gone(kube, plan.namespace, name):
+            raise Refusal(f"{half_done} are still ending; wait for them to go before you submit work")
+
+    for deployment in old:
+        plan.delete(Phase.CLEAN_UP, deployment)
+    if removals := plan.of(Phase.CLEAN_UP):
+        removals[0].only_if, removals[-1].then = still_idle, await_end
 
 
-async def _work_on(kube: Kube, move: Move, objects: NamespaceObjects, pods: list[Json]) -> str:
-    scheduler = scheduler_of(move.group)
-    if not pods or not objects.running_behind(objects.find("Service", scheduler) or {}):
-        return ""
-    return await move.ask(kube, objects, scheduler, pods)
+def _running(objects: NamespaceObjects, group: Json) -> list[Json]:
+    old = operators_workers(objects, name_of(group))
+    return [pod for deployment in old for pod in objects.running_in(deployment)]
+
+
+async def _work_on(kube: Kube, objects: NamespaceObjects, group: Json, ask: AskWork) -> str:
+    scheduler, pods = scheduler_of(group), _running(objects, group)
+    return await ask(kube, objects, scheduler, pods) if pods and objects.running_behind(scheduler) else ""
 
 
 def _notes(objects: NamespaceObjects, group: Json, ours: Json | None) -> list[str]:

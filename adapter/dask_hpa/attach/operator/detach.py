@@ -1,6 +1,6 @@
 """Hands a group's workers back to the operator."""
 
-from dask_hpa.attach.draft import plan_autoscaler_removal
+from dask_hpa.attach.autoscalers import plan_autoscaler_removal
 from dask_hpa.attach.objects import name_of
 from dask_hpa.attach.operator.objects import (
     deployment_of,

@@ -8,10 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from dask_hpa.attach.component import plan_component
-from dask_hpa.attach.draft import Options
 from dask_hpa.attach.namespace import NamespaceObjects
-from dask_hpa.attach.objects import MANAGED_BY, Refusal, labels_of, name_of, pod_spec_of
+from dask_hpa.attach.objects import Refusal, name_of, namespace_of, new_deployment, pod_spec_of
 from dask_hpa.attach.operator.objects import CLUSTER, cluster_of, deployment_of, scheduler_of
+from dask_hpa.attach.options import Options
 from dask_hpa.attach.plan import Phase, Plan
 from dask_hpa.platforms import operator_workers as declared
 from dask_hpa.platforms.operator import GROUP
@@ -19,14 +19,13 @@ from dask_hpa.workload.containers import running
 from dask_hpa.workload.fields import Json, dig
 
 
-def holds_only_groups(manifests: list[Json], namespace: str | None) -> bool:
+def holds_only_groups(files: NamespaceObjects) -> bool:
     """The operator's workers are all that the files have, so nobody need say which kind is meant."""
-    deployments = [thing for thing in manifests if thing["kind"] == "Deployment"]
-    has_workers = any(running(pod_spec_of(deployment), "worker") for deployment in deployments)
-    return bool(_declared_groups(manifests, namespace)) and not has_workers
+    has_workers = any(running(pod_spec_of(deployment), "worker") for deployment in files.every("Deployment"))
+    return bool(_declared_groups(files)) and not has_workers
 
 
-def _declared_groups(manifests: list[Json], namespace: str | None) -> list[Json]:
+def _declared_groups(files: NamespaceObjects) -> list[Json]:
     """The DaskWorkerGroups, with the default one that the operator makes for each DaskCluster."""
     defaults = [
         {
@@ -34,40 +33,36 @@ def _declared_groups(manifests: list[Json], namespace: str | None) -> list[Json]
             "metadata": cluster["metadata"] | {"name": f"{name_of(cluster)}-default"},
             "spec": {"cluster": name_of(cluster), "worker": dig(cluster, "spec", "worker")},
         }
-        for cluster in _every(manifests, CLUSTER, namespace)
+        for cluster in _every(files, CLUSTER)
     ]
-    return defaults + _every(manifests, GROUP, namespace)
+    return defaults + _every(files, GROUP)
 
 
 def plan_group_component(
-    manifests: list[Json],
-    source: str,
-    namespace: str | None,
-    name: str | None,
-    options: Options,
-    folder: Path,
+    files: NamespaceObjects, name: str | None, options: Options, folder: Path
 ) -> tuple[str, Plan, dict[str, list[Json]]]:
     """The Deployment's name, the objects to add, and the JSON patches of the operator's by file name."""
-    group = _target(_declared_groups(manifests, namespace), name, source)
-    namespace = dig(group, "metadata").get("namespace") or namespace
+    group = _target(_declared_groups(files), name, files.where)
+    namespace = namespace_of(group) or files.namespace
     if not namespace:
-        raise Refusal(f"the scheduler's address holds the namespace, and {source} names none; pass -n")
+        raise Refusal(f"the scheduler's address holds the namespace, and {files.where} names none; pass -n")
     if options.scheduler not in (None, scheduler_of(group)):
         raise Refusal(f"daskworkergroup/{name_of(group)} names its own scheduler; leave out --scheduler")
-    clusters = NamespaceObjects(namespace, _every(manifests, CLUSTER, namespace), source)
-    cluster, scheduler = clusters.require(CLUSTER, cluster_of(group)), scheduler_of(group)
+    files = files.within(namespace)
+    cluster = replace(files, listed=_every(files, CLUSTER)).require(CLUSTER, cluster_of(group))
     group = group | {"metadata": group["metadata"] | {"namespace": namespace}}
-    workers = _deployment(
-        deployment_of(name_of(group)),
-        declared.selector_of(cluster, group),
-        declared.pod_template(cluster, group),
+    metadata = {
+        "name": deployment_of(name_of(group)),
+        "namespace": namespace,
+        "annotations": declared.declared_settings(group),
+    }
+    workers = new_deployment(
+        metadata, declared.selector_of(cluster, group), declared.pod_template(cluster, group)
     )
-    workers["metadata"] |= {"namespace": namespace, "annotations": declared.declared_settings(group)}
 
-    others = [thing for thing in manifests if thing["kind"] != GROUP]
-    stand_ins = [workers, *_scheduler_objects(cluster, scheduler)]
-    options = replace(options, scheduler=scheduler)
-    _, plan = plan_component([*others, *stand_ins], source, namespace, name_of(workers), options, folder)
+    others = [thing for thing in files.listed if thing["kind"] != GROUP]
+    moved = replace(files, listed=[*others, workers, *_scheduler_objects(cluster, scheduler_of(group))])
+    _, plan = plan_component(moved, name_of(workers), replace(options, scheduler=scheduler_of(group)), folder)
     for change in plan.of(Phase.WORKERS):
         change.before = None
 
@@ -91,14 +86,11 @@ def plan_group_component(
     return name_of(workers), plan, patches
 
 
-def _every(manifests: list[Json], kind: str, namespace: str | None) -> list[Json]:
+def _every(files: NamespaceObjects, kind: str) -> list[Json]:
     return [
         thing
-        for thing in manifests
-        if thing["kind"] == kind
-        and str(thing.get("apiVersion")).startswith("kubernetes.dask.org/")
-        and dig(thing, "metadata")
-        and (not namespace or thing["metadata"].get("namespace") in (None, namespace))
+        for thing in files.every(kind)
+        if str(thing.get("apiVersion")).startswith("kubernetes.dask.org/") and dig(thing, "metadata")
     ]
 
 
@@ -110,21 +102,14 @@ def _target(groups: list[Json], name: str | None, source: str) -> Json:
     return found[0]
 
 
-def _deployment(name: str, selector: Json, template: Json) -> Json:
-    return {
-        "apiVersion": "apps/v1",
-        "kind": "Deployment",
-        "metadata": {"name": name, "labels": labels_of(template) | MANAGED_BY},
-        "spec": {"selector": {"matchLabels": selector}, "template": template},
-    }
-
-
 def _scheduler_objects(cluster: Json, name: str) -> list[Json]:
     """Stand-ins for the Deployment and the Service that the operator will make."""
     scheduler = dig(cluster, "spec", "scheduler")
     labels = {declared.CLUSTER_LABEL: name_of(cluster), "dask.org/component": "scheduler"}
     service = dig(scheduler, "service") | {"selector": labels}
     return [
-        _deployment(name, labels, {"metadata": {"labels": labels}, "spec": scheduler.get("spec")}),
+        new_deployment(
+            {"name": name}, labels, {"metadata": {"labels": labels}, "spec": scheduler.get("spec")}
+        ),
         {"apiVersion": "v1", "kind": "Service", "metadata": {"name": name}, "spec": service},
     ]

@@ -8,20 +8,22 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Protocol, get_args
 
-from dask_hpa.attach.draft import LONGEST_WINDOW, MOST_PODS, Options, limits_of, note_no_probe
+from dask_hpa.attach.draft import limits_of, note_no_probe
 from dask_hpa.attach.namespace import NamespaceObjects, read_namespace
 from dask_hpa.attach.objects import Refusal, name_of
-from dask_hpa.attach.operator.attach import carry_out_move, plan_move
-from dask_hpa.attach.operator.objects import CLUSTER, deployment_of, scheduler_of
+from dask_hpa.attach.operator.attach import plan_move
+from dask_hpa.attach.operator.objects import CLUSTER, deployment_of
 from dask_hpa.attach.operator.running_probe import start_probe
 from dask_hpa.attach.operator.showing import read_scaling, scaling_after
+from dask_hpa.attach.options import LONGEST_WINDOW, MOST_PODS, Options
 from dask_hpa.attach.pace import Prefer
-from dask_hpa.attach.plan import Plan
-from dask_hpa.attach.restarts import workers_in
+from dask_hpa.attach.plan import Plan, check_before_writing
+from dask_hpa.attach.restarts import scheduler_pod, workers_in
 from dask_hpa.attach.scheduler import has_current_probe, preload_probe
 from dask_hpa.attach.wording import PYTHON
 from dask_hpa.kube.client import Kube, KubeError, connect
 from dask_hpa.model.cluster import Preference
+from dask_hpa.platforms.operator_workers import scheduler_of_cluster
 from dask_hpa.report.display import Scaling
 from dask_hpa.report.fetch import OBJECT_NAME
 from dask_hpa.text import count, printable
@@ -94,9 +96,7 @@ def adapt(
     _check("scale_down_window", scale_down_window, 0, LONGEST_WINDOW)
     if prefer not in (None, *get_args(Preference), "off"):
         raise ValueError(f'prefer must be "cost", "balance", "speed" or "off", not {prefer!r}')
-    options = Options(
-        minimum=minimum, maximum=maximum, prefer=prefer, window=scale_down_window, force=force, wording=PYTHON
-    )
+    options = Options(minimum=minimum, maximum=maximum, prefer=prefer, window=scale_down_window, force=force)
     return cluster.sync(partial(control.move, control.whole_name(group), options, probe=probe))
 
 
@@ -146,7 +146,7 @@ class _Control:
             earlier = self.before_scale.get(name) or await self._limits(name)
             # An HPA has no maximum of 0.
             most = n or (earlier[1] if earlier else 1)
-            scaling = await self.move(name, Options(minimum=n, maximum=most, wording=PYTHON))
+            scaling = await self.move(name, Options(minimum=n, maximum=most))
             if earlier:
                 self.before_scale[name] = earlier
             return scaling
@@ -159,8 +159,7 @@ class _Control:
         low, high = self.before_scale.get(name, (None, None))
         minimum, maximum = low if minimum is None else minimum, high if maximum is None else maximum
         _check_limits(minimum, maximum)
-        options = Options(minimum=minimum, maximum=maximum, wording=PYTHON)
-        return self.cluster.sync(partial(self.move, name, options))
+        return self.cluster.sync(partial(self.move, name, Options(minimum=minimum, maximum=maximum)))
 
     def whole_name(self, group: str) -> str:
         if not OBJECT_NAME.fullmatch(name := f"{self.cluster.name}-{group}"):
@@ -179,32 +178,27 @@ class _Control:
             raise Refusal(printable(f"{error}{cure}", 2000)) from None
 
     async def move(self, name: str, options: Options, *, probe: bool = False) -> Scaling:
-        options = replace(options, leave_scheduler=True)
+        options = replace(options, leave_scheduler=True, wording=PYTHON)
         async with self.connected() as (kube, namespace):
-            ask = partial(_ask_scheduler, self.cluster)
-            plan = await plan_move(kube, namespace, name, options, force=options.force, ask=ask)
-            try:
-                await carry_out_move(kube, plan, force=options.force)
-            finally:
-                if plan.begun:  # Even half a move makes the operator's own scaling unsafe.
-                    self._take_over()
+            plan = await plan_move(kube, namespace, name, options, partial(_ask_scheduler, self.cluster))
+            check_before_writing(plan, force=options.force)
+            self._take_over()  # Even half a move makes the operator's own scaling unsafe.
+            await plan.apply(kube, force=options.force)
             if probe:
-                await self._start_probe(kube, plan, scheduler_of(plan.group))
+                await self._start_probe(kube, plan)
             if options.minimum is not None or options.maximum is not None:
                 self.before_scale.pop(name, None)
             for note in plan.notes:
                 log.warning("dask-hpa: %s", printable(note, 2000))
             return await scaling_after(kube, namespace, self.cluster.name, name, options)
 
-    async def _start_probe(self, kube: Kube, plan: Plan, scheduler: str) -> None:
+    async def _start_probe(self, kube: Kube, plan: Plan) -> None:
         objects = await read_namespace(kube, str(plan.namespace))
-        pods = objects.running_behind(objects.find("Service", scheduler) or {})
         try:
-            if len(pods) != 1:
-                raise OSError(f"service/{scheduler} selects {count(len(pods), 'running pod')}")
-            if not has_current_probe(pods[0]["spec"]):
-                await start_probe(self.cluster.scheduler_comm, pods[0]["metadata"]["uid"])
-        except OSError as error:
+            pod = scheduler_pod(objects, scheduler_of_cluster(self.cluster.name))
+            if not has_current_probe(pod["spec"]):
+                await start_probe(self.cluster.scheduler_comm, pod["metadata"]["uid"])
+        except (OSError, KubeError) as error:
             cure = "call `adapt` again, or create the cluster from `dask_hpa.prepare(spec)`"
             note_no_probe(plan, f"it could not be started ({error})", cure)
 
@@ -212,11 +206,8 @@ class _Control:
         async with self.connected() as (kube, namespace):
             objects = await read_namespace(kube, namespace)
         workers = objects.find("Deployment", deployment_of(name))
-        return (
-            next((limits_of(workers, found) for found in objects.autoscalers(workers)), None)
-            if workers
-            else None
-        )
+        autoscaler = workers and objects.autoscaler(workers)
+        return limits_of(workers, autoscaler) if workers and autoscaler else None
 
     def _take_over(self) -> None:
         own = vars(self.cluster)

@@ -1,14 +1,13 @@
 """The operator's objects, and the Deployment that takes the place of a DaskWorkerGroup's workers."""
 
 import copy
-import json
 
 from dask_hpa.attach.namespace import NamespaceObjects
 from dask_hpa.attach.objects import (
-    MANAGED_BY,
     annotations_of,
-    labels_of,
+    json_in,
     name_of,
+    new_deployment,
     pod_labels_of,
     reference,
     section,
@@ -45,34 +44,24 @@ def operators_workers(objects: NamespaceObjects, group: str) -> list[Json]:
 
 def is_settled(group: Json) -> bool:
     """Whether the operator has finished with the group's present size. Its framework, kopf, notes that."""
-    notes = annotations_of(group)
-    try:
-        handled = json.loads(notes[_LAST_HANDLED])
-    except (KeyError, ValueError, RecursionError):
-        return False
-    unfinished = any(key.startswith(f"{KOPF}daskworkergroup_") for key in notes)
-    return not unfinished and replicas_of(handled) == replicas_of(group)
+    handled = json_in(group, _LAST_HANDLED)
+    unfinished = any(key.startswith(f"{KOPF}daskworkergroup_") for key in annotations_of(group))
+    return bool(handled) and not unfinished and replicas_of(handled) == replicas_of(group)
 
 
 def worker_deployment(cluster: Json, group: Json, replicas: int, *, in_line: bool = False) -> Json:
     """`in_line` notes that the group holds every edit of the DaskCluster's worker so far."""
     template = declared.pod_template(cluster, group)
     seen = {CLUSTER_DIGEST: declared.digest(declared.declared_worker(cluster))} if in_line else {}
-    selector = {"matchLabels": declared.selector_of(cluster, group)}
-    return {
-        "apiVersion": "apps/v1",
-        "kind": "Deployment",
-        "metadata": {
-            "name": deployment_of(name_of(group)),
-            "namespace": group["metadata"]["namespace"],
-            "labels": labels_of(template) | MANAGED_BY,
-            "annotations": declared.declared_settings(group)
-            | {TEMPLATE_DIGEST: declared.digest(template)}
-            | seen,
-            "ownerReferences": [reference(group) | {"controller": True}],
-        },
-        "spec": {"replicas": replicas, "selector": selector, "template": template},
+    metadata = {
+        "name": deployment_of(name_of(group)),
+        "namespace": group["metadata"]["namespace"],
+        "annotations": declared.declared_settings(group)
+        | {TEMPLATE_DIGEST: declared.digest(template)}
+        | seen,
+        "ownerReferences": [reference(group) | {"controller": True}],
     }
+    return new_deployment(metadata, declared.selector_of(cluster, group), template, replicas)
 
 
 def with_clusters_worker(group: Json, cluster: Json) -> Json:

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from dask_hpa.attach.draft import Options
 from dask_hpa.attach.operator.objects import deployment_of
 from dask_hpa.attach.operator.waiting import polls
+from dask_hpa.attach.options import Options
 from dask_hpa.kube.client import Kube, KubeError
 from dask_hpa.model.status import Status
 from dask_hpa.platforms.operator_workers import scheduler_of_cluster

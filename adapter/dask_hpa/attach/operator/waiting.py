@@ -58,16 +58,16 @@ async def read_group(
 async def steady_scheduler(kube: Kube, objects: NamespaceObjects, scheduler: str) -> NamespaceObjects:
     """Sit out a scheduler's start or restart, during which nobody can tell whether it is busy."""
     async for _ in polls(PATIENCE):
-        pods = objects.running_behind(objects.find("Service", scheduler) or {})
+        pods = objects.running_behind(scheduler)
         if not pods or (len(pods) == 1 and _is_ready(pods[0])):
             break
         objects = await read_namespace(kube, str(objects.namespace))
     return objects
 
 
-async def pods_gone(kube: Kube, namespace: str | None, group: str, seconds: float) -> bool:
+async def pods_gone(kube: Kube, namespace: str | None, group: str) -> bool:
     """Until the operator's pods have ended, a task could still start on one."""
-    async for _ in polls(seconds):
+    async for _ in polls(PATIENCE):
         listing = await kube.get(url("Pod", namespace), {"labelSelector": f"{COUNTED_LABEL}={group}"})
         if not listing.get("items"):
             return True
