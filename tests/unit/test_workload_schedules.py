@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from dask_hpa import clock, names
 from dask_hpa.model.cluster import Period, WarmUp
-from dask_hpa.policy.floors.periods import span_of
+from dask_hpa.policy.floors.schedule import span_of
 from dask_hpa.workload import InvalidSetting, read_settings
 from dask_hpa.workload.timetable import write_warm_up
 

@@ -26,29 +26,38 @@ class Tier(IntEnum):
 
 
 class Activity(StrEnum):
-    PENDING = "pending"
-    STARTING = "starting"
-    NEVER_JOINED = "never joined"
-    DROPPED = "dropped"
-    CRASHING = "keeps crashing"
-    PAUSED = "paused by its memory"
-    CANCELLED = "runs a cancelled task"
-    UNMAPPED = "may run an unmapped worker"
-    EMPTY = "idle and empty"
-    IDLE = "idle, holds data"
-    SHORT_TASKS = "runs short tasks"
-    LONG_TASK = "runs a long task"
-    SECEDED = "runs a seceded task"
-    PINNED = "has tasks pinned to it"
-    OWN_CLIENT = "its worker's client wants results"
-    LOCATED = "holds results that a client has located"
-    UNCOPYABLE = "holds a result that can't be copied"
-    NO_ROOM = "holds results that fit nowhere else"
-    UNDRAINED = "has work or data, and no drain"
-    KEPT = "a client has requested it"
-    SHUFFLE = "takes part in a shuffle"
-    ACTOR = "hosts an actor"
-    DRAINING = "draining"
+    """What a pod is doing. The later in this list, the dearer it is to remove."""
+
+    tier: Tier
+
+    def __new__(cls, words: str, tier: Tier = Tier.HELD) -> Self:
+        activity = str.__new__(cls, words)
+        activity._value_, activity.tier = words, tier
+        return activity
+
+    PENDING = "pending", Tier.ABSENT
+    STARTING = "starting", Tier.ABSENT
+    NEVER_JOINED = "never joined", Tier.ABSENT
+    DROPPED = "dropped", Tier.ABSENT
+    DRAINING = "draining", Tier.ABSENT
+    CRASHING = "keeps crashing", Tier.ABSENT
+    PAUSED = "paused by its memory", Tier.ABSENT
+    CANCELLED = "runs a cancelled task", Tier.ABSENT
+    EMPTY = "idle and empty", Tier.EMPTY
+    IDLE = "idle, holds data", Tier.IDLE
+    UNMAPPED = "may run an unmapped worker", Tier.BUSY
+    SHORT_TASKS = "runs short tasks", Tier.BUSY
+    LONG_TASK = "runs a long task", Tier.HELD
+    SECEDED = "runs a seceded task", Tier.HELD
+    PINNED = "has tasks pinned to it", Tier.HELD
+    NO_ROOM = "holds results that fit nowhere else", Tier.HELD
+    UNCOPYABLE = "holds a result that can't be copied", Tier.HELD
+    LOCATED = "holds results that a client has located", Tier.HELD
+    OWN_CLIENT = "its worker's client wants results", Tier.HELD
+    UNDRAINED = "has work or data, and no drain", Tier.HELD
+    KEPT = "a client has requested it", Tier.HELD
+    SHUFFLE = "takes part in a shuffle", Tier.HELD
+    ACTOR = "hosts an actor", Tier.HELD
 
     @classmethod
     def _missing_(cls, value: object) -> Self:

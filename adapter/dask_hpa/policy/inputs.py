@@ -60,18 +60,5 @@ Memory = dict[type[State], State]
 
 class History(Struct, frozen=True):
     groups: dict[str, Memory] = {}  # By UID.
-    # No-worker tasks that a stock scheduler left unassigned beside a free worker.
-    known_restricted: int = 0
     advice: Advice | None = None  # From the last plan, if the probe waits for it.
     due: float = math.inf  # When a group may want more pods although no reading has changed.
-
-
-def since(start: float | None, holds: bool, now: float) -> float | None:
-    """When a condition began to hold, or None if it doesn't."""
-    if not holds:
-        return None
-    return now if start is None else start
-
-
-def lasted(start: float | None, seconds: float, now: float) -> bool:
-    return start is not None and now - start >= seconds

@@ -1,10 +1,12 @@
 """Under a ResourceQuota, idle pods give way to the waiting work of another group of their scheduler."""
 
 import re
+from collections.abc import Collection
 
+from dask_hpa.model.cluster import Hpa
 from dask_hpa.model.decision import Resize
-from dask_hpa.policy.forecast.allocation import Allocation
-from dask_hpa.policy.inputs import State, lasted
+from dask_hpa.policy.demand.load import Loads
+from dask_hpa.policy.inputs import State
 from dask_hpa.policy.observe.views import GroupView
 from dask_hpa.policy.shrink.steps import Shrink
 from dask_hpa.policy.tuning import QUOTA_SETTLES, YIELD_FOR
@@ -14,41 +16,29 @@ RETRY_NOTE = "it asked again for pods that a quota had refused"
 _EXCEEDED = re.compile(r"exceeded quota: [^,]+, requested: (\S+)")
 
 
-class Yielding(State, frozen=True):
-    to: str = ""
-    seen: float = 0.0
-
-
 class Refused(State, frozen=True):
     others: int = 0  # The other groups' pods.
-    freed: float | None = None  # When they last became fewer.
-    lowered: tuple[int, float] | None = None  # The size to go back to, and when it was left.
+    freed: bool = False  # They have become fewer.
+    lowered: int = 0  # The size to go back to.
 
 
 def is_refused(view: GroupView) -> bool:
     return "exceeded quota" in view.group.create_failure and view.group.replicas > len(view.active)
 
 
-def quota_holders(refused: GroupView, allocation: Allocation) -> list[GroupView]:
+def quota_holders(refused: GroupView, views: Collection[GroupView]) -> list[GroupView]:
     exceeded = _EXCEEDED.search(refused.group.create_failure)
     # Such as requests.nvidia.com/gpu=1, which pods without one have no part in.
     only_devices = exceeded and all(re.search(r"\.\w+/", part) for part in exceeded[1].strip(",").split(","))
-    return [
-        view
-        for view in allocation.groups
-        if view is not refused and view.group.pods and (view.shape.accelerated or not only_devices)
-    ]
+    others = (view for view in views if view is not refused and view.group.pods)
+    return [view for view in others if view.shape.accelerated or not only_devices]
 
 
-def track_yielding(view: GroupView, allocation: Allocation) -> None:
-    yielding = view.recall(Yielding)
-    for other in filter(is_refused, allocation.groups):
-        needs_them = not other.group.frozen and allocation.work[other].now > len(other.active)
-        if needs_them and view in quota_holders(other, allocation):
-            yielding = Yielding(other.group.name, allocation.now)
-    if yielding.to and not view.group.frozen and not lasted(yielding.seen, YIELD_FOR, allocation.now):
-        view.remember(yielding)
-        view.yields_to = yielding.to
+def track_yielding(view: GroupView, loads: Loads) -> None:
+    for other, load in () if view.group.frozen else loads.items():
+        needs_pods = is_refused(other) and not other.group.frozen and load.now > len(other.active)
+        if view.lately(other.group.uid, needs_pods and view in quota_holders(other, loads), YIELD_FOR):
+            view.yields_to = other.group.name
 
 
 def give_way(view: GroupView, shrink: Shrink) -> Resize | None:
@@ -60,22 +50,23 @@ def give_way(view: GroupView, shrink: Shrink) -> Resize | None:
     return Resize(size, "GaveWay", message)
 
 
-def ask_again(view: GroupView, allocation: Allocation) -> tuple[Resize | None, bool]:
+def ask_again(view: GroupView, hpa: Hpa, views: Collection[GroupView]) -> tuple[Resize | None, bool]:
     """A ReplicaSet retries a refused pod after minutes, but at once when its size changes.
 
     So when room has been freed, one refused pod is taken off the size and put back. Also returns whether
     that is under way.
     """
-    past, hpa, replicas, now = view.recall(Refused), view.group.hpa, view.group.replicas, allocation.now
-    if hpa is None or not (past.lowered or is_refused(view)):
+    past, replicas = view.recall(Refused), view.group.replicas
+    if not (past.lowered or is_refused(view)):
         return None, False
-    others = sum(len(other.group.pods) for other in allocation.groups if other is not view)
-    freed, lowered, resize = now if others < past.others else past.freed, past.lowered, None
-    if lowered is None:
-        may_lower = view.scalable and hpa.may_shrink and replicas > (0 if view.woken_by_us else hpa.minimum)
-        if may_lower and lasted(freed, QUOTA_SETTLES, now):
-            resize, freed, lowered = Resize(replicas - 1), None, (replicas, now)
-    elif lasted(lowered[1], QUOTA_SETTLES, now):
-        resize, lowered = (Resize(lowered[0]), lowered) if replicas == lowered[0] - 1 else (None, None)
+    others = sum(len(other.group.pods) for other in views if other is not view)
+    freed, lowered, resize = past.freed or others < past.others, past.lowered, None
+    may_lower = view.scalable and hpa.may_shrink and replicas > (0 if view.woken_by_us else hpa.minimum)
+    if not view.lately("quota", others < past.others and not lowered, QUOTA_SETTLES):
+        if lowered:
+            resize, lowered = (Resize(lowered), lowered) if replicas == lowered - 1 else (None, 0)
+        elif freed and may_lower:
+            resize, freed, lowered = Resize(replicas - 1), False, replicas
+            view.lately("quota", True, QUOTA_SETTLES)
     view.remember(Refused(others, freed, lowered))
-    return resize, lowered is not None
+    return resize, bool(lowered)

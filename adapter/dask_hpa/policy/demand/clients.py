@@ -2,39 +2,39 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from dask_hpa import names, text
 from dask_hpa.model.reading import Reading, Request
+from dask_hpa.policy.demand.load import Loads
 from dask_hpa.policy.demand.routes import Pool, pools_of, route_of
 from dask_hpa.policy.demand.tasks import Demand
 from dask_hpa.policy.observe.views import GroupView, PodView
 from dask_hpa.policy.tuning import JOIN_TOGETHER
 
 
-@dataclass(slots=True)
-class PlacedRequest:
-    request: Request
+class Placed(NamedTuple):
     view: GroupView | None
     refusal: str = ""  # The request is then no demand.
 
 
-@dataclass(slots=True)
-class ClientDemand:
-    requests: list[PlacedRequest] = field(default_factory=list)
-    waited_for: dict[GroupView, int] = field(default_factory=dict)  # Pods, for clients that wait for workers.
-
-
-def place_clients(reading: Reading, views: Sequence[GroupView]) -> ClientDemand:
-    waits = reading.waits
-    if not waits.requests and not waits.workers:
-        return ClientDemand()
-    pools = pools_of(views, [])
-    chain = route_of(Demand(()), pools).chain
-    homes = {w.name: view for view in views for each in view.active for w in each.workers if w.kept}
-    return ClientDemand(
-        [_place(request, views, chain, homes) for request in waits.requests], _waited_for(reading, chain)
-    )
+def charge_clients(reading: Reading, loads: Loads) -> None:
+    for request in reading.waits.requests:
+        view, refusal = place_request(request, list(loads))
+        if view and not refusal:  # Requests to one group share its pods.
+            loads[view].requested = max(loads[view].requested, request.pods)
+    if not (wanted := reading.waits.workers):
+        return
+    missing = wanted - sum(worker.status == "running" for worker in reading.workers)
+    for view, pool in _plain_groups(list(loads)).items():
+        per_pod, joined = view.shape.processes or 1, view.counts.joined
+        missing -= sum(unjoined_processes(view, each) for each in view.active)
+        more = math.ceil(max(0, missing) / per_pod)
+        asked = joined + more if more else min(joined, math.ceil(wanted / per_pod + view.stalled))
+        if 0 < joined < view.usable:  # Those that are starting may be all that it waits for.
+            asked = min(asked, view.group.replicas)
+        loads[view].waited_for = min(asked, int(pool.limit))
+        missing -= max(0, min(asked, int(pool.room)) - joined) * per_pod
 
 
 def unjoined_processes(view: GroupView, each: PodView) -> int:
@@ -45,68 +45,42 @@ def unjoined_processes(view: GroupView, each: PodView) -> int:
     return max(0, (view.shape.processes or 1) - len(each.workers))
 
 
-def _waited_for(reading: Reading, chain: Sequence[Pool]) -> dict[GroupView, int]:
-    if not (wanted := reading.waits.workers):
-        return {}
-    missing = wanted - sum(worker.status == "running" for worker in reading.workers)
-    pods = {}
-    for pool in chain:
-        if not (view := pool.view):
-            continue
-        per_pod, joined = view.shape.processes or 1, view.counts.joined
-        missing -= sum(unjoined_processes(view, each) for each in view.active)
-        more = math.ceil(max(0, missing) / per_pod)
-        asked = joined + more if more else min(joined, math.ceil(wanted / per_pod + view.stalled))
-        if 0 < joined < view.usable:  # Those that are starting may be all that it waits for.
-            asked = min(asked, view.group.replicas)
-        pods[view] = min(asked, int(pool.limit))
-        missing -= max(0, min(asked, int(pool.room)) - joined) * per_pod
-    return pods
+def _plain_groups(views: Sequence[GroupView]) -> dict[GroupView, Pool]:
+    """In the order in which tasks that need nothing would fill them."""
+    return {pool.view: pool for pool in route_of(Demand(()), pools_of(views, [])).chain if pool.view}
 
 
-def _place(
-    request: Request, views: Sequence[GroupView], chain: Sequence[Pool], homes: dict[str, GroupView]
-) -> PlacedRequest:
+def place_request(request: Request, views: Sequence[GroupView]) -> Placed:
     if request.group:
         found = _called(request.group, views)
         if len(found) != 1:
             listed = text.printable(", ".join(sorted(view.group.name for view in found or views)))
             problem = "stands for several groups" if found else "is no group of this scheduler"
-            return PlacedRequest(
-                request, None, f'"{text.printable(request.group, 80)}" {problem}; name one of {listed}'
-            )
+            return Placed(None, f'"{text.printable(request.group, 80)}" {problem}; name one of {listed}')
         view = found[0]
     else:
-        begun = next((homes[name] for name in request.workers if name in homes), None)
-        candidates = [pool.view for pool in chain if pool.view] or views
-        able = [pool.view for pool in chain if pool.view and pool.room >= request.pods]
+        plain, kept = _plain_groups(views), set(request.workers)
+        begun = next((view for view in views if any(worker.name in kept for worker in view.workers)), None)
+        able = [view for view, pool in plain.items() if pool.room >= request.pods]
         if able and begun not in able:
             view = able[0]
         else:
-            view = begun or max(candidates, key=lambda each: each.most_pods)
-    if request.granted or request.pods <= view.most_pods:
-        return PlacedRequest(request, view)
-    return PlacedRequest(request, view, _too_many(view, request.pods))
-
-
-def _too_many(view: GroupView, pods: int) -> str:
-    group = view.group
-    if group.hpa and pods > group.hpa.maximum:
-        return (
-            f"the maximum of {group.name} is {text.count(group.hpa.maximum, 'pod')}; ask for fewer, or raise "
-            f"it with `dask-hpa attach {group.target} -n {group.namespace} --max {pods} --apply`"
-        )
-    return f"{group.name} has {text.count(group.replicas, 'pod')}, and can't grow"
+            view = begun or max(plain or views, key=lambda each: each.most_pods)
+    group, pods = view.group, request.pods
+    if request.granted or pods <= view.most_pods:
+        return Placed(view)
+    if view.hpa and pods > view.hpa.maximum:
+        cure = f"raise it with `dask-hpa attach {group.target} -n {group.namespace} --max {pods} --apply`"
+        most = text.count(view.hpa.maximum, "pod")
+        return Placed(view, f"the maximum of {group.name} is {most}; ask for fewer, or {cure}")
+    return Placed(view, f"{group.name} has {text.count(group.replicas, 'pod')}, and can't grow")
 
 
 def _called(name: str, views: Sequence[GroupView]) -> list[GroupView]:
     """By its own name, else by the operator's name for it, else by the last words of either."""
-
-    def declared(view: GroupView) -> str:
-        return view.group.labels.get(names.WORKER_GROUP_LABEL, view.group.name)
-
+    declared = {view: view.group.labels.get(names.WORKER_GROUP_LABEL, view.group.name) for view in views}
     return (
         [view for view in views if name in (view.group.name, view.group.target)]
-        or [view for view in views if name == declared(view)]
-        or [view for view in views if declared(view).endswith(f"-{name}")]
+        or [view for view in views if name == declared[view]]
+        or [view for view in views if declared[view].endswith(f"-{name}")]
     )

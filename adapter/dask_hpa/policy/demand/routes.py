@@ -26,6 +26,9 @@ class Pool:
     joined: float  # Those that take tasks now.
     stalled: float = 0.0  # Those that count towards the size, and take none.
 
+    def whole(self, pods: float) -> int:
+        return min(MOST_PODS, math.ceil(pods - 1e-7)) if pods - self.stalled > 1e-7 else 0
+
 
 @dataclass(slots=True, eq=False)
 class Route:
@@ -33,51 +36,25 @@ class Route:
     slots: dict[Pool, int]  # For each pool that fits, a pod's slots.
     chain: list[Pool]  # In the order of filling.
     home: Pool | None  # Shows what the chain can't take.
-
-    @property
-    def view(self) -> GroupView | None:
-        return self.home.view if self.home else None
-
-    @property
-    def settings(self) -> Settings:
-        return self.view.group.settings if self.view else Settings()
-
-    @property
-    def seated(self) -> int:
-        return self.demand.seated.total()
-
-    @property
-    def needed(self) -> float:
-        """The slots that its other tasks could use, if pods came at once. No rounding makes it none."""
-        slots = sum(block.slots(self.settings.target_duration) for block in self.demand.blocks)
-        return slots and max(slots, 0.01)
+    view: GroupView | None  # The home's group.
+    settings: Settings
+    seated: int
+    needed: float  # The slots that the tasks which are not seated could use, if pods came at once.
 
 
 def pools_of(views: Sequence[GroupView], unmapped: Sequence[Worker]) -> list[Pool]:
-    shapes = Counter(
-        (shape_of(worker.resources), worker.threads)
-        for worker in unmapped
-        if worker.status == "running" and worker.silent < SILENT_WORKER
-    )
-    strays = [
+    working = (worker for worker in unmapped if worker.status == "running" and worker.silent < SILENT_WORKER)
+    shapes = Counter((shape_of(worker.resources), worker.threads) for worker in working)
+    pools = [
         Pool(None, PodShape(1, threads, None, dict(resources)), False, number, number, number)
         for (resources, threads), number in sorted(shapes.items())[:MOST_UNMAPPED_SHAPES]
     ]
-    ordered = sorted(views, key=lambda view: (view.preference, view.group.name))
-    return strays + [_group_pool(view) for view in ordered]
-
-
-def whole_pods(pods: float, pool: Pool) -> int:
-    return min(MOST_PODS, math.ceil(pods - 1e-7)) if pods - pool.stalled > 1e-7 else 0
-
-
-def _group_pool(view: GroupView) -> Pool:
-    hpa, usable = view.group.hpa, 0 if view.needs_probe else view.usable
-    joined = 0 if view.needs_probe else view.counts.joined - view.stalled
-    if not (hpa and view.scalable):
-        return Pool(view, view.shape, False, usable, usable, joined, view.stalled)
-    room = min(usable, hpa.maximum) if view.blocked else hpa.maximum
-    return Pool(view, view.shape, True, hpa.maximum, room, joined, view.stalled)
+    for view in sorted(views, key=lambda view: (view.preference, view.group.name)):
+        usable, joined = (0, 0.0) if view.needs_probe else (view.usable, view.counts.joined - view.stalled)
+        limit = view.most_pods if (scalable := view.scalable) else usable
+        room = min(usable, limit) if view.blocked else limit
+        pools.append(Pool(view, view.shape, scalable, limit, room, joined, view.stalled))
+    return pools
 
 
 def route_of(demand: Demand, pools: Sequence[Pool]) -> Route:
@@ -87,11 +64,15 @@ def route_of(demand: Demand, pools: Sequence[Pool]) -> Route:
     # Only a group can keep plain tasks off GPUs. A stray worker counts for its slots, and no more.
     if not demand.shape and any(pool.view and pool.room and not pool.shape.accelerated for pool in fixed):
         scalable = [pool for pool in scalable if not pool.shape.accelerated or _chosen(pool)]
-    if not scalable:
-        return Route(demand, slots, fixed, next((pool for pool in fixed if pool.view), None))
-    home = scalable[0]
-    spill = [pool for pool in scalable[1:] if _chosen(pool) or not _scarcer(pool.shape, home.shape)]
-    return Route(demand, slots, [*fixed, home, *spill], home)
+    home = next((pool for pool in (*scalable, *fixed) if pool.view), None)
+    chain = fixed + [
+        pool for pool in scalable if _chosen(pool) or not _scarcer(pool.shape, scalable[0].shape)
+    ]
+    view = home.view if home else None
+    settings = view.group.settings if view else Settings()
+    needed = sum(block.slots(settings.target_duration) for block in demand.blocks)
+    needed = needed and max(needed, 0.01)  # No rounding may make it none.
+    return Route(demand, slots, chain, home, view, settings, demand.seated.total(), needed)
 
 
 def _chosen(pool: Pool) -> bool:
@@ -104,34 +85,34 @@ def _scarcer(pod: PodShape, than: PodShape) -> bool:
 
 def fill(
     routes: Sequence[Route], amounts: Sequence[float], pools: Sequence[Pool], joined_only: bool = False
-) -> tuple[dict[Pool, float], list[dict[Pool, float]]]:
-    """Pods charged to each pool, and each route's slots by pool."""
-    charged = {pool: pool.stalled for pool in pools}
-    parts: list[dict[Pool, float]] = [{} for _ in routes]
+) -> tuple[dict[Pool, float], dict[tuple[Route, Pool], float]]:
+    """The pods that are charged to each pool, and each route's slots in it."""
+    charged, parts = {pool: pool.stalled for pool in pools}, dict[tuple[Route, Pool], float]()
 
-    def charge(pool: Pool, slots: float, route: Route, part: dict[Pool, float]) -> None:
+    def charge(pool: Pool, slots: float, route: Route) -> None:
         charged[pool] += slots / route.slots[pool]
-        part[pool] = part.get(pool, 0.0) + slots
+        parts[route, pool] = parts.get((route, pool), 0.0) + slots
 
-    for route, part in zip(routes, parts, strict=True):
+    def fitting(slots: float, pool: Pool, pods: float, route: Route) -> float:
+        return min(slots, max(0.0, pods - charged[pool]) * route.slots[pool])
+
+    for route in routes:
         unmapped = float(route.demand.seated[""])
-        for pool, per_pod in route.slots.items():
+        for pool in route.slots:
             if pool.view:
-                charge(pool, route.demand.seated[pool.view.group.uid], route, part)
+                charge(pool, route.demand.seated[pool.view.group.uid], route)
             else:
-                taken = min(unmapped, max(0.0, pool.room - charged[pool]) * per_pod)
-                charge(pool, taken, route, part)
+                charge(pool, taken := fitting(unmapped, pool, pool.room, route), route)
                 unmapped -= taken
 
-    for route, left, part in zip(routes, amounts, parts, strict=True):
+    for route, left in zip(routes, amounts, strict=True):
         awaited = 0.0  # Asked of blocked pods: they stay requested, and the work moves on.
         for pool in route.chain:
-            asked = min(left, max(0.0, pool.limit - charged[pool]) * route.slots[pool])
-            room = pool.joined + pool.stalled if joined_only else pool.room
-            given = min(left, max(0.0, room - charged[pool]) * route.slots[pool])
-            charge(pool, asked, route, part)
+            asked = fitting(left, pool, pool.limit, route)
+            given = fitting(left, pool, pool.joined + pool.stalled if joined_only else pool.room, route)
+            charge(pool, asked, route)
             left -= given
             awaited += asked - given
         if route.home and left > awaited:
-            charge(route.home, left - awaited, route, part)
+            charge(route.home, left - awaited, route)
     return charged, parts

@@ -76,12 +76,9 @@ def count_demand(
     """With a block for each of the reading's kinds. A shape that only waiting tasks need has no blocks."""
     blocks = [Block(shape_of(kind.resources), kind.unstarted, 0.0) for kind in reading.kinds]
     demands = {block.shape: Demand(block.shape) for block in blocks}
-    crews = [("", tuning.LONG_TASK, unmapped)] + [
-        (view.group.uid, view.long_task, [worker for each in view.active for worker in each.workers])
-        for view in views
-        if blocks and not view.needs_probe
-    ]
-    for owner, threshold, workers in crews:  # Tasks on draining pods or paused workers end there.
+    crews = [(view.group.uid, view.long_task, view.workers) for view in views if not view.needs_probe]
+    # Tasks on draining pods or paused workers end there.
+    for owner, threshold, workers in ("", tuning.LONG_TASK, unmapped), *crews:
         for worker in workers:
             for running in worker.running if worker.status == "running" else ():
                 if is_long(running, worker, reading.kinds[running.kind], threshold):

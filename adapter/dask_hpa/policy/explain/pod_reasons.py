@@ -26,11 +26,8 @@ def seen_by_kubernetes(view: GroupView) -> Iterator[Reason]:
         why = min(each.pod.unschedulable for each in pods)
         yield because(Cause.UNSCHEDULABLE, f"no node takes {named(pods)}: {why}")
     if pods := [each for each in waiting if each.pod.waiting in PULL_FAILURES]:
-        yield because(
-            Cause.IMAGE_PULL,
-            f"the image can't be pulled for {named(pods)}",
-            "check its name and its pull secret",
-        )
+        cure = "check its name and its pull secret"
+        yield because(Cause.IMAGE_PULL, f"the image can't be pulled for {named(pods)}", cure)
 
 
 def seen_by_the_scheduler(view: GroupView) -> Iterator[Reason]:
@@ -56,38 +53,22 @@ def seen_by_the_scheduler(view: GroupView) -> Iterator[Reason]:
         yield because(Cause.DROPPED, f"the scheduler has dropped {named(pods)}", cure)
     coming = [each for each in doing(Activity.PENDING, Activity.STARTING) if not each.pod.gates]
     if pods := [p for p in coming if not p.pod.unschedulable and p.pod.waiting not in PULL_FAILURES]:
-        yield _starting(pods)
-    if view.stalled:
-        yield from _of_stalled([each for each in view.active if each.stalled])
-
-
-def _starting(pods: list[PodView]) -> Reason:
-    finding = f"it waits for {text.count(len(pods), 'pod')} to start"
-    if late := [each for each in pods if each.blocked]:
-        first = min(each.pod.name for each in late)
-        cure = f"`kubectl describe pod {first}` shows what holds it up, such as a volume or an init container"
-        return because(Cause.STARTING, f"{finding}, and has waited unusually long for {named(late)}", cure)
-    return because(Cause.STARTING, finding)
-
-
-def _of_stalled(stalled: list[PodView]) -> Iterator[Reason]:
+        finding, cure = f"it waits for {text.count(len(pods), 'pod')} to start", ""
+        if late := [each for each in pods if each.blocked]:
+            finding += f", and has waited unusually long for {named(late)}"
+            describe = f"kubectl describe pod {min(each.pod.name for each in late)}"
+            cure = f"`{describe}` shows what holds it up, such as a volume or an init container"
+        yield because(Cause.STARTING, finding, cure)
+    stalled = [each for each in view.active if each.stalled]
     if pods := [each for each in stalled if any(w.status == "paused" for w in each.workers)]:
-        yield because(
-            Cause.WORKER_PAUSED, f"a worker is paused by its memory, and takes no task, in {named(pods)}"
-        )
+        finding = f"a worker is paused by its memory, and takes no task, in {named(pods)}"
+        yield because(Cause.WORKER_PAUSED, finding)
     if pods := [each for each in stalled if any(w.status == "closing_gracefully" for w in each.workers)]:
-        finding = (
-            f"a worker is leaving {named(pods)}, which is not being deleted, as after a failed liveness probe"
-        )
-        yield because(Cause.WORKER_RETIRING, finding)
+        finding = f"a worker is leaving {named(pods)}, which is not being deleted"
+        yield because(Cause.WORKER_RETIRING, f"{finding}, as after a failed liveness probe")
     if pods := [each for each in stalled if any(w.cancelled for w in each.workers)]:
-        finding = (
-            f"Dask can't stop a cancelled task, which keeps its thread in {named(pods)} until it returns"
-        )
-        yield because(Cause.CANCELLED_TASK, finding)
-
-
-def of_unmovable_tasks(view: GroupView) -> Iterator[Reason]:
-    if tasks := sum(worker.unstarted for each in view.active for worker in each.workers):
+        finding = f"Dask can't stop a cancelled task, which keeps its thread in {named(pods)}"
+        yield because(Cause.CANCELLED_TASK, f"{finding} until it returns")
+    if not view.scheduler.reading.tasks_move and (tasks := sum(worker.unstarted for worker in view.workers)):
         stuck = f"{text.count(tasks, 'task')} that its workers were already sent"
         yield because(Cause.NO_STEALING, f"work stealing is off, so a new pod could not take {stuck}")

@@ -4,28 +4,35 @@ from collections.abc import Iterator, Sequence
 
 from dask_hpa import names, text
 from dask_hpa.model.cluster import Group
+from dask_hpa.model.reading import Reading
 from dask_hpa.policy.demand.tasks import Demand
 from dask_hpa.policy.observe.views import GroupView, named
 from dask_hpa.reasons import Cause, Reason, because
 
 
-def of_settings(group: Group, resume: str) -> Iterator[Reason]:
+def of_settings(group: Group) -> Iterator[Reason]:
     if group.problem:
         yield because(Cause.INVALID_SETTING, *group.problem)
     for problem in group.ignored:
         yield because(Cause.IGNORED_SETTING, f"{problem.finding}, so it is ignored", problem.cure)
     if group.settings.paused:
-        yield because(
-            Cause.PAUSED, "it is paused", f"run `dask-hpa resume {group.name} -n {group.namespace}`"
-        )
+        cure = f"run `dask-hpa resume {group.name} -n {group.namespace}`"
+        yield because(Cause.PAUSED, "it is paused", cure)
     if group.settings.observe:
-        yield because(
-            Cause.OBSERVING, "it is only observed", f"remove the {names.OBSERVE} annotation to {resume}"
+        cure = f"remove the {names.OBSERVE} annotation to {'allow reaping' if group.sized_by else 'scale'}"
+        yield because(Cause.OBSERVING, "it is only observed", cure)
+
+
+def of_scaling(view: GroupView) -> Iterator[Reason]:
+    group, hpa, unmapped = view.group, view.hpa, len(view.scheduler.unmapped)
+    if view.needs_probe:
+        finding = "a scheduler without the probe can't size a group with resources"
+        yield because(Cause.NEEDS_PROBE, finding, "attach it with --probe")
+    elif view.watch_lags and view.scheduler.present:
+        finding = (
+            "the adapter sees more pods than its Deployment counts, so the size is held until they agree"
         )
-
-
-def of_scaling(view: GroupView, unmapped: int) -> Iterator[Reason]:
-    group, hpa = view.group, view.group.hpa
+        yield because(Cause.WATCH_BEHIND, finding)
     if group.conflict:
         yield because(Cause.CONFLICT, *group.conflict)
     if group.drift:
@@ -50,13 +57,12 @@ def of_scaling(view: GroupView, unmapped: int) -> Iterator[Reason]:
         yield because(Cause.UNMAPPED, f"no pod is known for {text.count(unmapped, 'worker')}", cure)
 
 
-def of_tasks(homeless: Sequence[Demand], unplaced: int, stock: bool) -> Iterator[Reason]:
+def of_tasks(homeless: Sequence[Demand], reading: Reading) -> Iterator[Reason]:
     if homeless:
         tasks = text.count(sum(demand.unstarted + demand.running for demand in homeless), "task")
         shapes = " or ".join(text.needs(dict(demand.shape)) for demand in homeless[:3])
-        yield because(
-            Cause.FITS_NO_GROUP, f"no group offers {shapes}, needed by {tasks}", "add one that does"
-        )
-    elif unplaced:
-        need = "a resource or a named worker" if stock else "a named worker"
-        yield because(Cause.FITS_NO_GROUP, f"{need} is missing for {text.count(unplaced, 'task')}")
+        finding = f"no group offers {shapes}, needed by {tasks}"
+        yield because(Cause.FITS_NO_GROUP, finding, "add one that does")
+    elif reading.unplaced:
+        need = "a resource or a named worker" if reading.source == "stock" else "a named worker"
+        yield because(Cause.FITS_NO_GROUP, f"{need} is missing for {text.count(reading.unplaced, 'task')}")

@@ -1,4 +1,7 @@
-"""A group wants the largest of its floors."""
+"""A group wants the largest of its floors.
+
+A rule gives its floor, whose sentence is a reason while it decides the size, and any other reasons.
+"""
 
 from dask_hpa.policy.floors import asked, results, schedule, warm, work
 
@@ -9,9 +12,7 @@ FLOORS = (
     results.data,
     results.recipient,
     results.expiry,
-    asked.requested,
-    asked.waiting,
-    asked.warm_up,
+    asked.floors,
     schedule.floor,
     work.coming,
     warm.floor,

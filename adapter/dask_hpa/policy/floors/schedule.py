@@ -1,55 +1,78 @@
 """Pods by the clock. They are asked for early enough to be ready when a period starts."""
 
 import math
-from datetime import datetime
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from itertools import chain, islice
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from msgspec.structs import replace
+from cronsim import CronSim
 
 from dask_hpa import text
 from dask_hpa.model.cluster import Period
 from dask_hpa.model.status import Floor
-from dask_hpa.policy.floors.periods import Span, span_of
-from dask_hpa.policy.forecast.allocation import Allocation, Claims
-from dask_hpa.policy.forecast.prices import Prices
+from dask_hpa.policy.demand.load import Load
 from dask_hpa.policy.inputs import LastingState
-from dask_hpa.policy.observe.tolerance import to_ask_for
+from dask_hpa.policy.observe.startup import expected_startup
 from dask_hpa.policy.observe.views import GroupView
 from dask_hpa.policy.tuning import LEAST_LEAD
-from dask_hpa.reasons import Cause, because
+from dask_hpa.reasons import Cause, Reason, because
+
+
+class Span(NamedTuple):
+    start: float
+    end: float
 
 
 class Spans(LastingState, frozen=True):
     of: dict[Period, Span] = {}
 
 
-def floor(view: GroupView, allocation: Allocation) -> Claims:
+def floor(view: GroupView, _load: Load) -> Iterator[Floor | Reason]:
     if not (periods := view.group.settings.schedule):
         return
-    prices, now, spans = Prices.of(view, allocation.rules), allocation.now, {}
-    lead = max(LEAST_LEAD, 2 * prices.startup) + prices.period
-    for each in periods:
-        span = view.recall(Spans).of.get(each)
-        if span is None or now >= span.end:
-            span = span_of(each, now)
-        # It stays due although the pods that it starts shorten the measured start-up.
-        spans[each] = replace(span, due=True) if now >= span.start - lead else span
-        view.look_again_at(span.end if spans[each].due else span.start - lead)
-    view.remember(Spans(spans))
-    period = max((each for each in periods if spans[each].due), key=lambda each: each.pods, default=None)
-    if period is None:
+    now, lead = view.now, max(LEAST_LEAD, 2 * expected_startup(view)) + view.rules.hpa_period
+    known = {each: span for each, span in view.recall(Spans).of.items() if now < span.end}
+    view.remember(Spans(spans := {each: known.get(each) or span_of(each, now) for each in periods}))
+    # A period stays due although the pods that it starts shorten the measured start-up.
+    due = [
+        each for each, span in spans.items() if view.lately(each, now >= span.start - lead, span.end - now)
+    ]
+    for each, span in spans.items():
+        view.look_again_at(span.end if each in due else span.start - lead)
+    if not due:
         following = min(periods, key=lambda each: spans[each].start)
         yield because(Cause.NEXT_PERIOD, _asks(following, spans[following], view))
-    elif allocation.has_scheduler:
+    elif view.scheduler.present:
+        period = max(due, key=lambda each: each.pods)
         early = ", and they start early to be ready" if now < spans[period].start else ""
         sentence = _asks(period, spans[period], view) + early
-        yield Floor("schedule", to_ask_for(view, period.pods), "by its schedule", sentence, Cause.SCHEDULED)
+        yield Floor("schedule", view.to_ask_for(period.pods), "by its schedule", sentence, Cause.SCHEDULED)
+
+
+def span_of(period: Period, now: float) -> Span:
+    """The one that is running, or else the next. It lasts from a start to the first end after that.
+
+    Starts and ends are paired as a wall clock shows them, or those in the hour that spring skips would fall
+    together. Such a time comes an hour late, and one that autumn repeats counts the first time.
+    """
+    zone = ZoneInfo(period.timezone)
+    wall = datetime.fromtimestamp(int(now), zone).replace(tzinfo=None)
+    last = islice(CronSim(period.start, wall + timedelta(seconds=1), reverse=True), 1)
+    for start in chain(last, CronSim(period.start, wall)):
+        if (end := next(CronSim(period.end, start), None)) is None:
+            break
+        starts, ends = (at.replace(tzinfo=zone, fold=0).timestamp() for at in (start, end))
+        if ends > now:
+            return Span(starts, ends)
+    return Span(math.inf, math.inf)
 
 
 def _asks(period: Period, span: Span, view: GroupView) -> str:
     if span.start == math.inf:
         return "its schedule has no further period"
     zone = ZoneInfo(period.timezone)
-    start, end = (f"{datetime.fromtimestamp(at, zone):%a %H:%M}" for at in (span.start, span.end))
+    start, end = (f"{datetime.fromtimestamp(at, zone):%a %H:%M}" for at in span)
     capped = f", of which it may have {view.most_pods:,}" * (period.pods > view.most_pods)
     return f"its schedule asks for {text.count(period.pods, 'pod')} from {start} to {end} ({zone}){capped}"

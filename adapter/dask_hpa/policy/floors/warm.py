@@ -1,12 +1,13 @@
 """Pods kept between jobs, or started before one, as far as the group's own history says that it pays."""
 
 import math
+from collections.abc import Iterator
 from itertools import takewhile
 from statistics import median
 
 from dask_hpa import text
 from dask_hpa.model.status import Floor
-from dask_hpa.policy.forecast.allocation import Allocation, Claims
+from dask_hpa.policy.demand.load import Load
 from dask_hpa.policy.forecast.arrivals import Arrivals, Band, follow_arrivals
 from dask_hpa.policy.forecast.prices import Prices
 from dask_hpa.policy.observe.views import GroupView
@@ -14,24 +15,22 @@ from dask_hpa.policy.tuning import LONGEST_WAIT
 from dask_hpa.reasons import Cause
 
 
-def floor(view: GroupView, allocation: Allocation) -> Claims:
+def floor(view: GroupView, load: Load) -> Iterator[Floor]:
     if not view.group.settings.prefer or not view.scalable:
         return
-    work, prices, now = allocation.work[view], Prices.of(view, allocation.rules), allocation.now
-    level = max(work.now, math.ceil(sum(choice.widest for choice in work.choices)))
-    seconds, width = (sum(choice.opening[part] for choice in work.choices) for part in (0, 1))
-    arrivals = follow_arrivals(view.recall(Arrivals), level, (seconds, width), prices, now)
-    view.remember(arrivals)
+    prices, now, level = Prices.of(view), view.now, max(load.now, math.ceil(load.widest))
+    opening = load.opening_work, load.opening_width
+    view.remember(arrivals := follow_arrivals(view.recall(Arrivals), level, opening, prices, now))
     # Results that a client holds between its jobs are likely to be worked on again.
-    holders = 0 if work.shares else sum(any(worker.keys for worker in each.workers) for each in view.active)
+    holders = 0 if load.shares else sum(any(worker.keys for worker in each.workers) for each in view.active)
     claims = []
     for band in arrivals.bands:
-        claims.append(_by_history(band, view.group.replicas, work.now, prices, now))
+        claims.append(_by_history(band, view.group.replicas, load.now, prices, now))
         if holders and band.fell is not None and now < (until := band.fell + prices.start_cost):
             view.look_again_at(until)
             claims.append(_for_a_loop(band, holders, until - now, prices))
         for time in (band.until, *_ready(band, prices)):
-            view.look_again_at(time if time > now else math.inf)
+            view.look_again_at(time)
     if any(claims) and not view.yields_to:
         yield max(filter(None, claims), key=lambda claim: claim.pods)
 

@@ -8,7 +8,7 @@ from dask_hpa.policy.demand.routes import Route
 from dask_hpa.policy.demand.tasks import EPSILON
 from dask_hpa.policy.forecast.prices import Prices
 from dask_hpa.policy.forecast.timeline import Slots
-from dask_hpa.policy.inputs import Rules
+from dask_hpa.policy.observe.startup import expected_startup
 
 
 class Capacity(NamedTuple):
@@ -21,19 +21,17 @@ class Capacity(NamedTuple):
         return [*self.slots, (self.delay, more)] if more > EPSILON else self.slots
 
 
-def capacity_of(route: Route, share: float, rules: Rules, now: float) -> Capacity:
+def capacity_of(route: Route, share: float) -> Capacity:
     """`share` is this shape's part of pods that run other shapes too."""
     free, idle = defaultdict[float, float](float), 0.0
     for pool in route.chain:
         per_pod = route.slots[pool] * share
         idle += pool.joined * per_pod
         if view := pool.view:
-            startup, usable = Prices.of(view, rules).startup, view.usable
-            ages = [now - each.pod.created for each in view.active if not each.workers and not each.blocked]
+            startup, usable = expected_startup(view), view.usable
+            ages = [view.now - p.pod.created for p in view.active if not p.workers and not p.blocked]
             for age in islice(chain(sorted(ages)[::-1], repeat(0)), max(0, usable - view.counts.joined)):
-                free[round(max(startup - age, age / 10))] += (
-                    per_pod  # One that is late will be a little later.
-                )
+                free[round(max(startup - age, age / 10))] += per_pod  # A late one will be a little later.
             if pool.scalable and usable < pool.room:
                 break  # It can grow, and later groups only stand in until it has.
     running = [each for block in route.demand.blocks for each in block.running.items()]
@@ -43,7 +41,6 @@ def capacity_of(route: Route, share: float, rules: Rules, now: float) -> Capacit
         idle -= busy
     free[0] += idle
     present, most = sum(free.values()), sum(pool.limit * route.slots[pool] for pool in route.chain)
-    delay = Prices.of(route.view, rules).delay if route.view else 0.0
-    return Capacity(
-        [each for each in free.items() if each[1] > EPSILON], present, max(0, most - present), delay
-    )
+    delay = Prices.of(route.view).delay if route.view else 0.0
+    slots = [each for each in free.items() if each[1] > EPSILON]
+    return Capacity(slots, present, max(0, most - present), delay)

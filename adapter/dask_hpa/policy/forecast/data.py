@@ -1,14 +1,11 @@
 """Charge each worker's results to the group that should keep them."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from dask_hpa.model.reading import Worker
 from dask_hpa.model.status import Tier
-from dask_hpa.policy.forecast.placement import Work
+from dask_hpa.policy.demand.load import Loads
 from dask_hpa.policy.inputs import LastingState
-from dask_hpa.policy.observe.timers import timer
 from dask_hpa.policy.observe.views import GroupView
 from dask_hpa.policy.tuning import ANY_GPU_TAKES, FILL, LEAST_FILL, PROCESS_FILL, UNKNOWN_MEMORY
 
@@ -20,45 +17,33 @@ class Stranded(LastingState, frozen=True):
     immovable: bool = False  # No other group's worker took them, so none is counted on while any are left.
 
 
-@dataclass(slots=True)
-class Data:
-    bytes: int = 0
-    held: bool = False
-    pods: int = 0
-
-
-def charge_data(
-    views: Sequence[GroupView], work: Mapping[GroupView, Work], device_data: bool, now: float
-) -> dict[GroupView, Data]:
+def charge_data(loads: Loads, device_data: bool) -> None:
     """Dearer groups hand their results to cheaper ones that have room."""
-    ranked = sorted(views, key=lambda view: (view.scalable, view.preference, view.group.name))
-    data = {view: Data() for view in ranked}
+    ranked, payers = sorted(loads, key=lambda view: (view.scalable, view.preference, view.group.name)), set()
     for index, owner in enumerate(ranked):
         workers, takers = holders(owner), []
         stays = owner.recall(Stranded).immovable or (device_data and owner.shape.accelerated)
         if workers and index and owner.scalable and not stays:
-            abandoned = _is_abandoned(owner, work[owner], now)
+            abandoned = not loads[owner].now and _is_abandoned(owner)
             takers = [other for other in ranked[:index] if _can_take(other, owner, abandoned)]
             workers.sort(key=lambda worker: worker.bytes)
         for worker in workers:
-            payer = next((each for each in takers if _has_room(each, data[each].bytes, worker.bytes)), owner)
-            data[payer].bytes += worker.bytes
-            data[payer].held = True
-    for view, account in data.items():
-        if account.held:
-            account.pods = pods_for(account.bytes, view, device_data and view.shape.accelerated)
-    return data
+            payer = next((each for each in takers if _has_room(each, loads[each].bytes, worker.bytes)), owner)
+            loads[payer].bytes += worker.bytes
+            payers.add(payer)
+    for view in payers:
+        loads[view].for_results = pods_for(loads[view].bytes, view, device_data and view.shape.accelerated)
 
 
 def holders(view: GroupView) -> list[Worker]:
-    staying = [worker for each in view.active for worker in each.workers if worker.keys]
+    staying = [worker for worker in view.workers if worker.keys]
     return staying + [worker for each in view.draining for worker in each.workers if worker.sole_keys]
 
 
-def _is_abandoned(owner: GroupView, work: Work, now: float) -> bool:
+def _is_abandoned(owner: GroupView) -> bool:
     """Results are usually fetched soon, so a pod is started for them only after a window of idleness."""
-    hpa, idle = owner.group.hpa, not work.now and all(each.tier is not Tier.HELD for each in owner.active)
-    return idle and hpa is not None and timer(owner, "idle", now) >= hpa.down_window
+    idle = all(each.tier is not Tier.HELD for each in owner.active)
+    return idle and owner.hpa is not None and owner.timer("idle") >= owner.hpa.down_window
 
 
 def _can_take(taker: GroupView, owner: GroupView, abandoned: bool) -> bool:

@@ -3,7 +3,6 @@
 import math
 from typing import NamedTuple
 
-from dask_hpa.policy.inputs import Rules
 from dask_hpa.policy.observe.startup import expected_startup
 from dask_hpa.policy.observe.views import GroupView
 from dask_hpa.policy.tuning import CHURN, WAIT_WORTH
@@ -17,10 +16,10 @@ class Prices(NamedTuple):
     asleep: bool = False  # The adapter wakes it, with no wait for the HPA.
 
     @classmethod
-    def of(cls, view: GroupView, rules: Rules) -> "Prices":
+    def of(cls, view: GroupView) -> "Prices":
         worth = WAIT_WORTH[view.group.settings.prefer or "balance"]
         asleep = not view.group.replicas and view.woken_by_us
-        return cls(worth, expected_startup(view), rules.hpa_period, view.most_pods, asleep)
+        return cls(worth, expected_startup(view), view.rules.hpa_period, view.most_pods, asleep)
 
     @property
     def delay(self) -> float:

@@ -2,34 +2,25 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
+from dask_hpa.policy.demand.load import Load, Loads
 from dask_hpa.policy.demand.routes import Route
 from dask_hpa.policy.demand.tasks import EPSILON, Block, Shape
 from dask_hpa.policy.forecast.capacity import Capacity
 from dask_hpa.policy.forecast.prices import Prices
 from dask_hpa.policy.forecast.timeline import Span, forecast
-from dask_hpa.policy.inputs import Rules
-from dask_hpa.policy.observe.timers import timer
 from dask_hpa.policy.tuning import KEEP_STARTUPS, SIZE_STEP
 
 
-@dataclass(slots=True)
-class Choice:
-    """For one shape of task. The first three are in slots, and count those that are there."""
+class Choice(NamedTuple):
+    """Slots for one shape of task, with those that are there but without those of long tasks."""
 
-    buy: float  # For runnable tasks, other than long ones that have their slots.
+    buy: float  # For runnable tasks.
     buy_ahead: float = 0.0  # For waiting tasks.
     keep: float = 0.0  # For waiting tasks that will soon be runnable.
-    waiting: int = 0  # Those tasks,
-    ready_in: float = 0.0  # and when the first of them can run.
-    ends_in: float = 0.0
-    passed_up: int = 0  # Further pods that the work could use,
-    would_save: float = 0.0  # and the seconds that they would save.
-    widest: float = 0.0  # The pods that any stage of the work could use.
-    opening: tuple[float, float] = (0.0, 0.0)  # The pod-seconds, and the width, of what can start early.
 
 
 class Job(NamedTuple):
@@ -46,15 +37,15 @@ class Job(NamedTuple):
         return forecast(self.blocks, slots)
 
 
-def choose(routes: Sequence[Route], job: Job, rules: Rules, now: float) -> list[Choice]:
-    choices = [Choice(_on_arrival(route, job, now)) for route in routes]
-    for route, choice in zip(routes, choices, strict=True):
+def choose(routes: Sequence[Route], job: Job, loads: Loads) -> list[Choice]:
+    choices = [Choice(_on_arrival(route, job)) for route in routes]
+    for index, route in enumerate(routes):
         if route.view and route.settings.prefer:  # With none, waiting is dearer than any pod.
-            _weigh(choice, route, job, Prices.of(route.view, rules))
+            choices[index] = _weigh(choices[index].buy, route, job, Prices.of(route.view), loads[route.view])
     return choices
 
 
-def _on_arrival(route: Route, job: Job, now: float) -> float:
+def _on_arrival(route: Route, job: Job) -> float:
     """The slots that would still have tasks to run when new pods join."""
     view, blocks, target = route.view, route.demand.blocks, route.settings.target_duration
     joined = sum(pool.joined * slots for pool, slots in route.slots.items())
@@ -63,7 +54,7 @@ def _on_arrival(route: Route, job: Job, now: float) -> float:
         return route.needed
     # A backlog that outlives its forecast is being refilled. It is taken to go on for as long again.
     present = max(joined, job.capacities[route.demand.shape].present)
-    if (overdue := timer(view, ("backlog", route.demand.shape), now, backlog / present)) > 0:
+    if (overdue := view.timer(("backlog", route.demand.shape), backlog / present)) > 0:
         for index, block in enumerate(job.blocks):
             if block.shape == route.demand.shape and block.turns_over:  # Others are only slow.
                 job.blocks[index] = replace(block, tasks=block.tasks * (1 + overdue * present / backlog))
@@ -76,7 +67,7 @@ def _on_arrival(route: Route, job: Job, now: float) -> float:
     return lasting + (route.needed - lasting) * (1 - done / brief if done < brief else 0)
 
 
-def _weigh(choice: Choice, route: Route, job: Job, prices: Prices) -> None:
+def _weigh(buy: float, route: Route, job: Job, prices: Prices, load: Load) -> Choice:
     """Finds the pods with the least sum of the job's wait and their own cost, and looks ahead."""
     assert route.home
     shape, blocks, per_pod = route.demand.shape, job.blocks, route.slots[route.home]
@@ -90,16 +81,16 @@ def _weigh(choice: Choice, route: Route, job: Job, prices: Prices) -> None:
             levels[blocks[index].depth] += blocks[index].slots(route.settings.target_duration)
         return max(levels.values(), default=0.0)
 
-    def opening(stages: Sequence[int]) -> tuple[float, float]:
+    def opens_with(stages: Sequence[int]) -> None:
         early = [block for index, block in enumerate(blocks) if index in stages or not block.depth]
-        seconds = sum(block.seconds * block.size for block in early if block.shape == shape)
-        return seconds / per_pod, max(runnable, width(stages)) / per_pod
+        load.opening_work += sum(b.seconds * b.size for b in early if b.shape == shape) / per_pod
+        load.opening_width += max(runnable, width(stages)) / per_pod
 
-    choice.widest, choice.opening = max(runnable, width(waiting)) / per_pod, opening(())
+    load.widest += (widest := max(runnable, width(waiting)) / per_pod)
     saturated = capacity.spare < EPSILON and runnable >= capacity.present
-    if saturated or (not waiting and choice.buy + route.seated <= capacity.present):
-        choice.buy *= route.settings.has_target
-        return
+    if saturated or (not waiting and buy + route.seated <= capacity.present):
+        opens_with(())
+        return Choice(buy * route.settings.has_target)
 
     fastest, spans = job.spans(shape, capacity.spare), job.spans(shape, 0)
     # Running tasks and unrelated work end no sooner with more pods, and must not make the wait seem free.
@@ -115,28 +106,22 @@ def _weigh(choice: Choice, route: Route, job: Job, prices: Prices) -> None:
     # A pod that is asked for now is of use to the tasks that are there when it comes.
     due = [index for index in waiting if fastest[index].ready <= prices.delay + prices.period]
     ahead = width(index for index in due if spans[index].end > prices.delay)
-    useful = min(max(choice.buy + route.seated, ahead) - capacity.present, capacity.spare)
-    worth = prices.second_worth(choice.widest)
-    best, least = 0, worth * end(spans)
-    for pods in _sizes(math.ceil(useful / per_pod - EPSILON)):
-        tried = job.spans(shape, pods * per_pod)
-        if (cost := worth * end(tried) + pods * prices.start_cost) < least:
-            best, spans, least = pods, tried, cost
-
-    bought = capacity.present + best * per_pod if best else 0.0
-    if not route.settings.has_target:
-        choice.buy = max(0.0, min(route.needed, bought - route.seated))
-    horizon = KEEP_STARTUPS * prices.delay + prices.period
-    soon = [index for index in waiting if fastest[index].ready <= horizon]
-    choice.buy_ahead, choice.keep, choice.opening = min(bought, ahead), width(soon), opening(due)
-    choice.waiting = round(sum(blocks[index].tasks for index in soon))
-    choice.ready_in = min((fastest[index].ready for index in soon), default=0.0)
-    choice.ends_in, choice.would_save = end(spans), max(0.0, end(spans) - end(fastest))
-    choice.passed_up = max(0, math.ceil(min(runnable - capacity.present, capacity.spare) / per_pod) - best)
-
-
-def _sizes(most: int) -> Iterator[int]:
-    pods = 0
-    while pods < most:
+    useful = min(max(buy + route.seated, ahead) - capacity.present, capacity.spare)
+    worth, ends, best, pods = prices.second_worth(widest), end(spans), 0, 0
+    while pods < (most := math.ceil(useful / per_pod - EPSILON)):
         pods = min(most, max(pods + 1, int(pods * SIZE_STEP)))
-        yield pods
+        sooner = end(job.spans(shape, pods * per_pod))
+        if worth * sooner + pods * prices.start_cost < worth * ends + best * prices.start_cost:
+            best, ends = pods, sooner
+
+    soon = [
+        index for index in waiting if fastest[index].ready <= KEEP_STARTUPS * prices.delay + prices.period
+    ]
+    opens_with(due)
+    load.waiting += round(sum(blocks[index].tasks for index in soon))
+    load.ready_in = min([load.ready_in, *(fastest[index].ready for index in soon)])
+    passed_up = math.ceil(min(runnable - capacity.present, capacity.spare) / per_pod) - best
+    load.passed_up = max(load.passed_up, (max(0, passed_up), max(0.0, ends - end(fastest)), ends))
+    bought = capacity.present + best * per_pod if best else 0.0
+    now, later, keep = (max(0.0, slots - route.seated) for slots in (bought, min(bought, ahead), width(soon)))
+    return Choice(buy if route.settings.has_target else min(route.needed, now), later, keep)

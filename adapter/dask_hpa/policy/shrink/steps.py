@@ -4,24 +4,21 @@ Each replica of the adapter guards its own number. Before it serves a lower one,
 probe, which keeps the group's emptied pods aside. It lets go once no such number can still be acted on.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from dask_hpa.model.cluster import Hpa
 from dask_hpa.model.status import Tier
-from dask_hpa.policy.forecast.allocation import Allocation
-from dask_hpa.policy.inputs import LastingState, State, Told
-from dask_hpa.policy.observe.tolerance import within_tolerance
+from dask_hpa.policy.inputs import State
 from dask_hpa.policy.observe.views import GroupView, PodView
 from dask_hpa.policy.shrink.order import choose, deletable, in_rollout, is_on_its_way_out
 from dask_hpa.policy.shrink.window import Window, follow_window, hpas_own_floor
 
+LOWERED = "the leader has set a lower size itself"
+
 
 class Locking(State, frozen=True):
     turn: int | None = None  # Every plan has asked for the lock since the reading of this turn.
-
-
-class Lowered(LastingState, frozen=True):
-    at: float | None = None  # When the leader was last to set a lower size itself.
 
 
 class Shrink(NamedTuple):
@@ -33,46 +30,45 @@ class Shrink(NamedTuple):
     served: int
 
 
-def shrink(view: GroupView, wanted: int, told: Told, allocation: Allocation) -> Shrink:
-    hpa, replicas, now = view.group.hpa, view.group.replicas, allocation.now
-    window = follow_window(view, wanted, told, allocation.rules, now)
+def shrink(view: GroupView, wanted: int, neighbours: Sequence[GroupView]) -> Shrink:
+    hpa, replicas, window = view.hpa, view.group.replicas, follow_window(view, wanted)
     if view.group.frozen or hpa is None:
         return Shrink(window, replicas, [], [], replicas, replicas if view.group.frozen else window.held)
 
     size = _next_size(view, hpa, window)
-    chosen = _chosen(view, size, window, allocation)
+    chosen = _chosen(view, size, window, neighbours)
     emptied = [each for each in chosen if _is_emptied(view, each)]
     asking = view.asks and bool(chosen) and not any(each.aside == "recalled" for each in view.active)
-    locked = not view.asks or (asking and _lock(view, allocation))
+    locked = not view.asks or (asking and _lock(view))
     going = {each.pod.uid for each in emptied if locked or not each.pod.scheduled}
     safe = len(view.active)
     if going:
         safe -= deletable(view.active, lambda each: each.pod.uid in going)
     if safe > replicas or (in_rollout(view) and (safe or not going)):
         safe = replicas
-    served = window.held if safe <= hpas_own_floor(hpa, told, now) else max(window.held, safe)
+    served = window.held if safe <= hpas_own_floor(view, hpa) else max(window.held, safe)
     return Shrink(window, size, chosen, emptied, safe, served)
 
 
-def needs_lock(view: GroupView, told: Told, now: float) -> bool:
+def needs_lock(view: GroupView) -> bool:
     """A lower number is about to be served, or one that was may yet delete pods."""
-    hpa, replicas, lowered = view.group.hpa, view.group.replicas, view.recall(Lowered).at
-    if Locking in view.renewed or (lowered is not None and now - lowered < told.lag):
+    hpa, replicas, told, now = view.hpa, view.group.replicas, view.told, view.now
+    if Locking in view.renewed or view.lately(LOWERED):
         return True
     if hpa is None or not any(each.aside for each in view.active):
         return False
     lowest = min((value for value, at in told.last.items() if now - at < told.lag), default=replicas)
-    return len(view.active) > replicas or max(lowest, hpas_own_floor(hpa, told, now)) < replicas
+    return len(view.active) > replicas or max(lowest, hpas_own_floor(view, hpa)) < replicas
 
 
-def _chosen(view: GroupView, size: int, window: Window, allocation: Allocation) -> list[PodView]:
-    shrinks = allocation.reading.shrinks
+def _chosen(view: GroupView, size: int, window: Window, neighbours: Sequence[GroupView]) -> list[PodView]:
+    shrinks = view.scheduler.reading.shrinks
     if size >= view.group.replicas or (shrinks and (shrinks.restarting or shrinks.missing)):
         return []
     if in_rollout(view):
         unused = not window.held and all(each.tier <= Tier.EMPTY for each in view.active)
         return list(view.active) if unused else []
-    return choose(view, len(view.active) - size, allocation.groups)
+    return choose(view, len(view.active) - size, neighbours)
 
 
 def _next_size(view: GroupView, hpa: Hpa, window: Window) -> int:
@@ -87,7 +83,7 @@ def _next_size(view: GroupView, hpa: Hpa, window: Window) -> int:
     # Pods that took long to empty stay aside, although the HPA's window has begun again meanwhile.
     staying = replicas - sum(is_on_its_way_out(view, each) for each in view.active)
     size = max(window.held, min(window.due, staying), 0 if hpa.crosses_zero else hpa.minimum)
-    return size if hpa.active and not within_tolerance(view, size) else replicas
+    return size if hpa.active and not view.tolerates(size) else replicas
 
 
 def _is_emptied(view: GroupView, each: PodView) -> bool:
@@ -97,10 +93,10 @@ def _is_emptied(view: GroupView, each: PodView) -> bool:
     return each.aside == "empty" and all(worker.aside for worker in each.workers)
 
 
-def _lock(view: GroupView, allocation: Allocation) -> bool:
+def _lock(view: GroupView) -> bool:
     """Asks for the lock. Returns whether it is held, by a reading that no release has followed."""
-    reading, since = allocation.reading, view.recall(Locking).turn
+    reading, since = view.scheduler.reading, view.recall(Locking).turn
     assert reading.shrinks
     view.remember(Locking(reading.waits.turn if since is None else since))
-    unbroken = since is not None and reading.waits.turn > since and allocation.fresh
-    return unbroken and allocation.rules.replica in reading.shrinks.locks.get(view.group.uid, ())
+    unbroken = since is not None and reading.waits.turn > since and view.scheduler.fresh
+    return unbroken and view.rules.replica in reading.shrinks.locks.get(view.group.uid, ())

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from dask_hpa.model.cluster import Hpa
-from dask_hpa.policy.inputs import Rules, State, Told
+from dask_hpa.policy.inputs import State
 from dask_hpa.policy.observe.startup import expected_startup
 from dask_hpa.policy.observe.views import GroupView
 from dask_hpa.policy.tuning import HOLD_STARTUPS, PERIOD_SLACK, SHORTEST_HOLD
@@ -14,14 +14,6 @@ class Recent(State, frozen=True):
 
     size: int = -1
     highs: tuple[tuple[float, int], ...] = ()  # Each number with when it was last wanted. They fall.
-
-    @property
-    def peak(self) -> int:
-        return self.highs[0][1] if self.highs else 0
-
-    @property
-    def wanted(self) -> int | None:
-        return self.highs[-1][1] if self.highs else None
 
     def plus(self, pods: int, keep: float, now: float) -> "Recent":
         higher = ((at, high) for at, high in self.highs if high > pods and now - at < keep)
@@ -38,10 +30,10 @@ class Window(NamedTuple):
     ends: float | None  # When the size will fall, if it is to.
 
 
-def follow_window(view: GroupView, wanted: int, told: Told, rules: Rules, now: float) -> Window:
-    hpa, replicas, past = view.group.hpa, view.group.replicas, view.recall(Recent)
+def follow_window(view: GroupView, wanted: int) -> Window:
+    hpa, replicas, past, now = view.hpa, view.group.replicas, view.recall(Recent), view.now
     window = hpa.down_window if hpa else 0.0
-    hold = rules.hpa_period * PERIOD_SLACK  # So that the HPA's window sees every peak.
+    hold = view.rules.hpa_period * PERIOD_SLACK  # So that the HPA's window sees every peak.
     if view.group.settings.prefer:  # It learns its own gaps.
         hold = min(hold, max(SHORTEST_HOLD, expected_startup(view) * HOLD_STARTUPS))
 
@@ -51,12 +43,12 @@ def follow_window(view: GroupView, wanted: int, told: Told, rules: Rules, now: f
     view.remember(recent := recent.plus(wanted, window + hold, now))
 
     ends = None
-    if hpa and max(wanted, view.minimum or 0) < replicas:
+    if hpa and not view.group.frozen and max(wanted, hpa.minimum if wanted else view.minimum or 0) < replicas:
         step, held_for = (replicas, hold) if replicas > hpa.minimum else (1, 0)
         served = (min(at + held_for, now) for at, high in recent.highs if high >= step)
         ends = max(served, default=now - window) + window
     # The HPA's last high sample may be a period older than ours.
-    notice = rules.hpa_period + 2 * told.lag
+    notice = view.rules.hpa_period + 2 * view.told.lag
     return Window(
         max(wanted, min(recent.most_since(now - hold), replicas)),
         recent.most_since(now - max(hold, window - notice)),
@@ -65,10 +57,12 @@ def follow_window(view: GroupView, wanted: int, told: Told, rules: Rules, now: f
     )
 
 
-def hpas_own_floor(hpa: Hpa, told: Told, now: float) -> int:
+def hpas_own_floor(view: GroupView, hpa: Hpa) -> int:
     """The size that the HPA keeps whatever it reads now, since a higher number is still in its window.
 
     Its minimum does not count: that can be lowered just before it reads.
     """
-    in_window = (value for value, at in told.last.items() if at + hpa.down_window > now + told.lag)
+    in_window = (
+        value for value, at in view.told.last.items() if at + hpa.down_window > view.now + view.told.lag
+    )
     return max((0 if hpa.crosses_zero else 1, *in_window))

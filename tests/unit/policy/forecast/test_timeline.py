@@ -7,15 +7,14 @@ from math import inf
 import pytest
 
 from dask_hpa.model.reading import Running, Stage, TaskKind, Worker
-from dask_hpa.policy import Rules
+from dask_hpa.policy import History, Rules, Snapshot
 from dask_hpa.policy.demand.routes import pools_of, route_of
 from dask_hpa.policy.demand.tasks import Block, Demand, add_stages, count_demand
 from dask_hpa.policy.forecast.arrivals import Arrivals, follow_arrivals
 from dask_hpa.policy.forecast.capacity import capacity_of
 from dask_hpa.policy.forecast.prices import Prices
 from dask_hpa.policy.forecast.timeline import Span, forecast
-from dask_hpa.policy.observe.group import observe
-from dask_hpa.policy.observe.matching import match_workers
+from dask_hpa.policy.observe.join import observe
 from tests.unit.world import GPU, START, group, pending, pod, reading, workers
 
 SLOTS = [(0.0, 2), (7.0, 1), (25.0, 3), (400.0, 1)]
@@ -47,7 +46,7 @@ def test_a_stage_starts_when_its_inputs_are_done_and_never_if_they_fit_nowhere()
 
 def view_of(of, joined=None):
     seen = reading([], workers(of, stop=joined))
-    return observe(of, {}, seen, match_workers(of.pods, seen.workers)[0], [], START, Rules(), START).view
+    return observe(Snapshot((of,), seen, START, unbroken_since=START), History(), Rules(), START)[1][0]
 
 
 def blocks(kind, ages=(), stages=()):
@@ -92,7 +91,7 @@ def test_capacity_is_the_slots_that_are_free_busy_starting_and_yet_to_be_made():
     pods = [pod("cpu-0", 60), pod("cpu-1", 60), pending("new", START - 20), pending("late", START - 100)]
     cpu = group(pods=pods, replicas=5, threads=4, high=9)
     demand = Demand((), [Block((), 0, 1.0, Counter({5.0: 3, 9.0: 3}))])
-    capacity = capacity_of(route_of(demand, pools_of([view_of(cpu, 2)], [])), 0.5, Rules(), START)
+    capacity = capacity_of(route_of(demand, pools_of([view_of(cpu, 2)], [])), 0.5)
     assert sorted(capacity.slots) == [(5, 1), (9, 3), (10, 2), (40, 2), (60, 2)]
     assert (capacity.present, capacity.spare, capacity.delay) == (10, 26, 67.5)
 
