@@ -136,11 +136,15 @@ class Replay:
                 async with asyncio.timeout(float(request.query["wait"])):
                     while host in self._scripts and fingerprint(self._scripts[host]) == after:
                         await self._standing[host].changed.wait()
-            return web.Response(status=204)
+            if (script := self._scripts.get(host)) is None:
+                return web.Response(status=503)
+        headers, now = {"Dask-HPA-Waited": f"{time.monotonic() - now:.3f}"}, time.monotonic()
         self._longest_gap = max(self._longest_gap, now - self._asked_at.get(host, now))
         self._asked_at[host] = now
         if not script.fault:
-            return web.Response(body=self._reply(host, script), content_type="application/json")
+            return web.Response(
+                body=self._reply(host, script), content_type="application/json", headers=headers
+            )
         if script.fault != "hang":
             response = web.StreamResponse()
             with contextlib.suppress(ConnectionError):

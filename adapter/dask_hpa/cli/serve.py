@@ -1,6 +1,5 @@
 """`dask-hpa serve`"""
 
-import asyncio
 import logging
 from collections.abc import Callable
 from pathlib import Path
@@ -64,11 +63,13 @@ def command(
     kubeconfig: str | None, context: str | None, log_level: str, watch_namespace: tuple[str, ...], **rest: Any
 ) -> None:
     """Run the adapter."""
+    import uvloop  # Windows has none, and `--help` imports every command.
+
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("dask_hpa").setLevel(log_level.upper())
     listed = (name.strip() for value in watch_namespace for name in value.split(","))
     config = Config(watch_namespaces=tuple(dict.fromkeys(filter(None, listed))), **rest)
     try:
-        asyncio.run(app.run(config, kubeconfig, context))
+        uvloop.run(app.run(config, kubeconfig, context))
     except* (KubeError, OSError) as failures:
         raise click.ClickException(str(failures.exceptions[0])) from None

@@ -69,9 +69,12 @@ class Dashboard:
             if response.status != 204:
                 raise ScrapeError("status", f"{route} answered {response.status}")
 
-    async def poll(self, route: str, query: dict[str, str]) -> None:
-        """Returns once there is any answer."""
-        (await self._request(self._scheme, route, query=query)).release()
+    async def poll(self, route: str, query: dict[str, str]) -> tuple[bytes, float]:
+        """A small body, and the seconds that the probe says it waited before making it."""
+        async with await self._request(self._scheme, route, query=query) as response:
+            return await _read(response, route, SMALL_BYTES), float(
+                response.headers.get("Dask-HPA-Waited", 0)
+            )
 
     async def _get(self, route: str, limit: int) -> bytes | None:
         try:

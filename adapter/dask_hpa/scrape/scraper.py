@@ -6,6 +6,7 @@ import hmac
 
 import aiohttp
 import msgspec
+from msgspec.structs import replace
 
 from dask_hpa import clock
 from dask_hpa.model.advice import Advice
@@ -21,6 +22,7 @@ ADVICE_ROUTE = "/dask-hpa/v1/advice"
 # A scheduler opens its port before it loads the probe, so for this long a 404 settles nothing.
 START_UP = 15.0
 PROBE_RETRY = 30.0
+POLLED_LASTS = 0.5  # The reply that ends a wait serves as the next reading, unless it was held up.
 
 
 class Scraper:
@@ -33,9 +35,14 @@ class Scraper:
         self._probed_id = ""  # The scheduler that showed a probe.
         self._missing_since: float | None = None
         self._next_try = 0.0
+        self._polled: tuple[Reading, float] | None = None  # What ended the last wait, and when it was made.
 
     async def read(self) -> Reading:
         """Raises only ScrapeError. Not for concurrent calls."""
+        polled, self._polled = self._polled, None
+        if polled and abs(age := clock.now() - polled[1]) < POLLED_LASTS:
+            self._probed_id = polled[0].scheduler_id
+            return replace(polled[0], age=polled[0].age + max(0, age))
         try:
             async with asyncio.timeout(limits.DEADLINE):
                 return await self._read()
@@ -55,9 +62,11 @@ class Scraper:
         if not fingerprint:
             await asyncio.sleep(seconds)
             return
-        with contextlib.suppress(ScrapeError, TimeoutError):
+        began, query = clock.now(), {"after": fingerprint, "wait": f"{seconds:.3f}"}
+        with contextlib.suppress(ScrapeError, TimeoutError, ValueError):
             async with asyncio.timeout(seconds + 1):
-                await self._dashboard.poll(ROUTE, {"after": fingerprint, "wait": f"{seconds:.3f}"})
+                body, waited = await self._dashboard.poll(ROUTE, query)
+            self._polled = parse_reply(body), began + waited
 
     async def advise(self, advice: Advice, key: str = "") -> None:
         """Only to the probe whose reading it answers. Raises only ScrapeError.

@@ -1,7 +1,7 @@
 """The HTTP route that serves readings.
 
-With `?after=FINGERPRINT&wait=SECONDS` it gives no reading, and answers 204 once the scheduler has another
-fingerprint or the time is up.
+With `?after=FINGERPRINT&wait=SECONDS` it first waits until the scheduler has another fingerprint or the time
+is up. The header `Dask-HPA-Waited` then says for how long, so that the adapter knows the reading's age.
 """
 
 import asyncio
@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from tornado.web import RequestHandler
+from tornado.web import HTTPError, RequestHandler
 
 from dask_hpa.inpod.probe.advice import Exchange
 from dask_hpa.inpod.probe.slices import in_slices, logger
@@ -92,21 +92,22 @@ class Route(RequestHandler):
     def on_connection_close(self) -> None:
         self.until = 0.0
 
-    async def wait(self, after: str, seconds: str) -> None:
-        try:
-            self.until = time.monotonic() + min(LONGEST_WAIT, float(seconds))
-        except ValueError:
-            return self.set_status(400)
+    async def wait(self, after: str, seconds: float) -> None:
+        began = time.monotonic()
+        self.until = began + min(LONGEST_WAIT, seconds)
         with contextlib.suppress(asyncio.CancelledError):  # The scheduler's process is ending.
             while (left := self.until - time.monotonic()) > 0 and self.reporter.fingerprint() == after:
                 if self.reporter.ledger.scheduler.status.name != "running":
                     break
                 await asyncio.sleep(min(left, COMPARE_EVERY))
-        return self.set_status(204)
+        self.set_header("Dask-HPA-Waited", f"{time.monotonic() - began:.3f}")
 
     async def get(self) -> None:
         if after := self.get_query_argument("after", ""):
-            return await self.wait(after, self.get_query_argument("wait"))
+            try:
+                await self.wait(after, float(self.get_query_argument("wait")))
+            except ValueError:
+                raise HTTPError(400) from None
         self.set_header("Content-Type", "application/json")
         try:
             self.write(await self.reporter.reply())
