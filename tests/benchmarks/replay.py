@@ -87,10 +87,10 @@ class Standing:
 
 
 def fingerprint(script):
-    """Only a backlog, or no work at all, keeps the count of tasks steady."""
-    if script.changing or (script.busy and not script.backlog):
+    """As the probe's, it changes when the runnable tasks halve or double."""
+    if script.changing:
         return str(random.random())
-    return f"{len(script.pods)}-{script.backlog.bit_length()}"
+    return f"{len(script.pods)}-{(script.busy * THREADS + script.backlog).bit_length()}"
 
 
 class Replay:

@@ -44,6 +44,16 @@ def test_a_saturated_group_rests_for_a_period_or_until_its_backlog_may_end():
     assert rest(FULL, saturated(0)) == 0
 
 
+def test_a_full_group_that_only_waits_out_its_window_rests_with_no_backlog():
+    full = group(pods=4, high=4, window=300)
+    half_busy = reading([TaskKind({}, 0, 1.0)], [*workers(full, stop=2, tasks=1), *workers(full, start=2)])
+    world = World()
+    rest(full, saturated(of=full), world)
+    assert rest(full, half_busy, world, after=20) == 15
+    assert rest(full, half_busy, world, fingerprint="") == 0
+    assert rest(full, half_busy, world, after=230) == 0
+
+
 def test_a_group_that_can_grow_does_not_rest_while_it_works():
     assert rest(group(pods=4, high=5), saturated()) == 0
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from dask_hpa import names, text
 from dask_hpa.model.reading import Reading, Request
@@ -11,11 +10,6 @@ from dask_hpa.policy.demand.routes import Pool, pools_of, route_of
 from dask_hpa.policy.demand.tasks import Demand
 from dask_hpa.policy.observe.views import GroupView, PodView
 from dask_hpa.policy.tuning import JOIN_TOGETHER
-
-
-class Placed(NamedTuple):
-    view: GroupView | None
-    refusal: str = ""  # The request is then no demand.
 
 
 def charge_clients(reading: Reading, loads: Loads) -> None:
@@ -50,13 +44,14 @@ def _plain_groups(views: Sequence[GroupView]) -> dict[GroupView, Pool]:
     return {pool.view: pool for pool in route_of(Demand(()), pools_of(views, [])).chain if pool.view}
 
 
-def place_request(request: Request, views: Sequence[GroupView]) -> Placed:
+def place_request(request: Request, views: Sequence[GroupView]) -> tuple[GroupView | None, str]:
+    """Its group, and why it is refused."""
     if request.group:
         found = _called(request.group, views)
         if len(found) != 1:
             listed = text.printable(", ".join(sorted(view.group.name for view in found or views)))
             problem = "stands for several groups" if found else "is no group of this scheduler"
-            return Placed(None, f'"{text.printable(request.group, 80)}" {problem}; name one of {listed}')
+            return (None, f'"{text.printable(request.group, 80)}" {problem}; name one of {listed}')
         view = found[0]
     else:
         plain, kept = _plain_groups(views), set(request.workers)
@@ -68,12 +63,12 @@ def place_request(request: Request, views: Sequence[GroupView]) -> Placed:
             view = begun or max(plain or views, key=lambda each: each.most_pods)
     group, pods = view.group, request.pods
     if request.granted or pods <= view.most_pods:
-        return Placed(view)
+        return view, ""
     if view.hpa and pods > view.hpa.maximum:
         cure = f"raise it with `dask-hpa attach {group.target} -n {group.namespace} --max {pods} --apply`"
         most = text.count(view.hpa.maximum, "pod")
-        return Placed(view, f"the maximum of {group.name} is {most}; ask for fewer, or {cure}")
-    return Placed(view, f"{group.name} has {text.count(group.replicas, 'pod')}, and can't grow")
+        return (view, f"the maximum of {group.name} is {most}; ask for fewer, or {cure}")
+    return (view, f"{group.name} has {text.count(group.replicas, 'pod')}, and can't grow")
 
 
 def _called(name: str, views: Sequence[GroupView]) -> list[GroupView]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from datetime import datetime, timedelta
+from functools import lru_cache
 from itertools import chain, islice
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
@@ -13,7 +14,6 @@ from dask_hpa import text
 from dask_hpa.model.cluster import Period
 from dask_hpa.model.status import Floor
 from dask_hpa.policy.demand.load import Load
-from dask_hpa.policy.inputs import LastingState
 from dask_hpa.policy.observe.startup import expected_startup
 from dask_hpa.policy.observe.views import GroupView
 from dask_hpa.policy.tuning import LEAST_LEAD
@@ -25,16 +25,11 @@ class Span(NamedTuple):
     end: float
 
 
-class Spans(LastingState, frozen=True):
-    of: dict[Period, Span] = {}
-
-
 def floor(view: GroupView, _load: Load) -> Iterator[Floor | Reason]:
     if not (periods := view.group.settings.schedule):
         return
     now, lead = view.now, max(LEAST_LEAD, 2 * expected_startup(view)) + view.rules.hpa_period
-    known = {each: span for each, span in view.recall(Spans).of.items() if now < span.end}
-    view.remember(Spans(spans := {each: known.get(each) or span_of(each, now) for each in periods}))
+    spans = {each: span_of(each, now // 60 * 60) for each in periods}
     # A period stays due although the pods that it starts shorten the measured start-up.
     due = [
         each for each, span in spans.items() if view.lately(each, now >= span.start - lead, span.end - now)
@@ -51,6 +46,7 @@ def floor(view: GroupView, _load: Load) -> Iterator[Floor | Reason]:
         yield Floor("schedule", view.to_ask_for(period.pods), "by its schedule", sentence, Cause.SCHEDULED)
 
 
+@lru_cache(maxsize=1 << 12)  # A cron expression counts in minutes, so each is worked out once a minute.
 def span_of(period: Period, now: float) -> Span:
     """The one that is running, or else the next. It lasts from a start to the first end after that.
 

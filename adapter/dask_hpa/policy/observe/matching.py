@@ -49,13 +49,9 @@ def addresses_of(pod: Pod) -> set[str]:
     return {one_spelling(ip) for ip in (pod.ip, *pod.other_ips) if ip}
 
 
+@lru_cache(maxsize=1 << 16)  # Every plan asks again for every pod.
 def one_spelling(host: str) -> str:
     """An IPv6 address can be written in many ways, and can stand for an IPv4 one. Other hosts are kept."""
-    return _shortest(host) if ":" in host else host
-
-
-@lru_cache(maxsize=1 << 16)  # Every plan asks again for every pod.
-def _shortest(host: str) -> str:
     try:
         address = IPv6Address(host.strip("[]").partition("%")[0])
     except ValueError:

@@ -40,13 +40,16 @@ def rest_until(snapshot: Snapshot, decisions: Iterable[Decision], history: Histo
         return 0.0
     working = bool(reading.stages) or any(w.running or w.seceded for w in reading.workers)
     working |= any(kind.unstarted for kind in reading.kinds)
-    until = read_at + min(rules.hpa_period, LONGEST_REST, _backlog(reading) if working else math.inf)
+    until = read_at + min(rules.hpa_period, LONGEST_REST)
     for decision in decisions:
         status, counts = decision.status, decision.status.counts
-        if working and (status.wanted or 0) >= counts.requested >= (status.maximum or math.inf):
-            steady = True
-        else:  # Only a probe that gives a fingerprint would tell of its next task.
-            steady = bool(reading.fingerprint) and not (working and (counts.requested or reading.stages))
+        full = counts.requested >= (status.maximum or math.inf)
+        surplus = (status.wanted or 0) < counts.requested
+        if working and not (full and surplus):  # With a surplus, only the window's end can change the size.
+            until = min(until, read_at + _backlog(reading))
+        may_grow = working and not full and (counts.requested or reading.stages)
+        # Only a probe that gives a fingerprint would tell of its next task.
+        steady = (working and full and not surplus) or (reading.fingerprint and not may_grow)
         settled = counts.joined == counts.requested == len(status.pods)
         if not (steady and settled and decision.actions == Actions(decision.actions.version)):
             return 0.0
