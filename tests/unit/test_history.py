@@ -15,9 +15,9 @@ from dask_hpa.cli.reporting import read_since
 from dask_hpa.model.cluster import WarmUp
 from dask_hpa.model.reading import ClientWaits, Departure, Request, TaskKind
 from dask_hpa.model.status import Step
-from dask_hpa.policy.actions.quota import RETRY_NOTE
 from dask_hpa.report.history import entries
 from dask_hpa.server.learnt import codec, recorder
+from dask_hpa.server.learnt.causes import RETRY_NOTE
 from dask_hpa.server.learnt.history import SizeHistory
 from dask_hpa.server.learnt.recall import former_groups
 from dask_hpa.server.learnt.shard import FORGET_AFTER, FORMER_KEPT, Learnt

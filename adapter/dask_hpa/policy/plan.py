@@ -20,6 +20,6 @@ def plan(snapshot: Snapshot, history: History, rules: Rules, now: float) -> tupl
     statuses = {view: status_of(view, loads, shrinks.get(view)) for view in views}
     decisions = [Decision(statuses[view], writes(view, loads, shrinks.get(view))) for view in views]
     chosen = [pod for each in shrinks.values() for pod in each.chosen]
-    advice = advise(scheduler.reading, statuses, chosen, rules) if scheduler.fresh else None
+    advice = advise(scheduler.reading, statuses, chosen) if scheduler.fresh else None
     memories = {view.group.uid: view.memory() for view in views}
     return decisions, History(memories, advice, min((view.due for view in views), default=math.inf))

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from dask_hpa.model.status import Floor
 from dask_hpa.policy.actions.quota import track_yielding
 from dask_hpa.policy.demand.clients import charge_clients
 from dask_hpa.policy.demand.load import Load, Loads
@@ -43,11 +42,7 @@ def _share_out(scheduler: SchedulerView, views: Sequence[GroupView]) -> Loads:
     for view, load in loads.items():
         view.news += of_tasks(homeless, reading)
         track_yielding(view, loads)
-        for claim in [claim for rule in FLOORS for claim in rule(view, load)]:
-            if isinstance(claim, Floor):
-                load.floors.append(claim)
-            else:
-                load.reasons.append(claim)
+        load.floors = [floor for rule in FLOORS for floor in rule(view, load)]
         load.wanted = max(floor.pods for floor in load.floors)
         deciding = (floor for floor in load.floors if floor.pods == load.wanted > load.now)
         load.reasons += [because(floor.cause, floor.sentence) for floor in deciding if floor.cause]

@@ -32,8 +32,8 @@ SHORTAGE_RENEWED = 60.0  # It is stored each time, so not with every reading.
 
 # Forecasts
 
-# Pod-seconds that a second's wait is worth, for each pod that the job could use. About four times apart.
-WAIT_WORTH = {"cost": 0.4, "balance": 1.4, "speed": 6.0}
+# Pod-seconds that a second's wait is worth, for each pod that the job could use. Four times apart.
+WAIT_WORTH = {"cost": 0.4, "balance": 1.6, "speed": 6.4}
 CHURN = 10.0  # What a pod costs beyond its start-up and the HPA's wait: it is set aside, drains and stops.
 UNKNOWN_TASK = 20.0  # A task of which nothing is known. Guessing too low costs a whole further start-up.
 LONGER_THAN_INPUTS = 4.0  # Times. An unknown stage after short tasks is usually short too,
@@ -65,7 +65,6 @@ EXPIRE_TOGETHER = 20.0  # Workers that expire this close to each other can't sav
 
 HPA_LAG = 10.0  # From giving a number to the HPA to seeing the Deployment change. It is usually below 0.1.
 SHORTEST_HOLD = 3.0  # Bridges the moment between two computations of one program.
-HOLD_STARTUPS = 0.1  # In start-ups. The dearer a pod is to replace, the longer that moment may be.
 PERIOD_SLACK = 1.1  # In HPA periods. Its passes come a little more than one apart.
 LARGE_DATA = 2**30  # Bytes. Copying this much takes long enough to outrank freeing a node.
 STUCK_AFTER = 120.0  # Setting aside and marking take two readings, so this is a fault.

@@ -9,9 +9,7 @@ from dask_hpa.model.reading import Reading, Request
 from dask_hpa.model.status import Status
 from dask_hpa.policy.demand.clients import place_request, unjoined_processes
 from dask_hpa.policy.demand.tasks import shape_of, slots_per_pod
-from dask_hpa.policy.inputs import Rules
 from dask_hpa.policy.observe.matching import addresses_of
-from dask_hpa.policy.observe.startup import expected_startup
 from dask_hpa.policy.observe.views import GroupView, PodView
 from dask_hpa.policy.shrink.steps import needs_lock
 from dask_hpa.policy.tuning import STALE_AFTER
@@ -20,9 +18,7 @@ from dask_hpa.reasons import Cause, Reason, Role
 MOST_UNFIT, MOST_OFFERS = 16, 8
 
 
-def advise(
-    reading: Reading, of: dict[GroupView, Status], chosen: Sequence[PodView], rules: Rules
-) -> Advice | None:
+def advise(reading: Reading, of: dict[GroupView, Status], chosen: Sequence[PodView]) -> Advice | None:
     """None if there is nothing to say."""
     locks = tuple(view.group.uid for view in of if view.asks and needs_lock(view))
     shrinking = reading.shrinks and (chosen or locks or reading.shrinks.pods or reading.shrinks.locks)
@@ -38,7 +34,7 @@ def advise(
         tuple(filter(None, map(_coming, of, of.values()))),
         tuple(unfit[:MOST_UNFIT]),
         ", ".join(offers) if unfit else "",
-        sender=rules.replica,
+        sender=next(iter(of)).rules.replica,
         aside=tuple(_leavers(of, chosen)) if reading.shrinks else None,
         locks=locks,
         lease=STALE_AFTER + max(view.told.lag for view in of),  # No number outlives it.
@@ -66,7 +62,7 @@ def _coming(view: GroupView, status: Status) -> Coming | None:
     workers += sum(unjoined_processes(view, each) for each in view.active)
     if (status.wanted or 0) >= view.group.replicas:  # Those that are aside are about to come back.
         workers += sum(len(each.workers) for each in view.active if each.aside)
-    patience = 2 * (expected_startup(view) + view.rules.hpa_period)
+    patience = 2 * (view.expected_startup + view.rules.hpa_period)
     return Coming(workers, view.shape.resources, patience) if workers else None
 
 

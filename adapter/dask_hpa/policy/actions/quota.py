@@ -11,8 +11,6 @@ from dask_hpa.policy.observe.views import GroupView
 from dask_hpa.policy.shrink.steps import Shrink
 from dask_hpa.policy.tuning import QUOTA_SETTLES, YIELD_FOR
 
-RETRY_NOTE = "it asked again for pods that a quota had refused"
-
 _EXCEEDED = re.compile(r"exceeded quota: [^,]+, requested: (\S+)")
 
 

@@ -13,6 +13,7 @@ class Load:
     """In pods, unless it says otherwise."""
 
     now: int = 0  # For the runnable tasks, if pods came at once.
+    seconds: float = 0.0  # The pod-seconds that they take.
     on_arrival: int = 0  # That are worth having by the time that new ones join.
     meanwhile: int = 0  # To keep until the pods of a preferred group have joined.
     stands_in_for: str = ""  # A preferred group that can't get pods.
@@ -23,8 +24,6 @@ class Load:
     waiting: int = 0  # The number of those tasks,
     ready_in: float = math.inf  # and the seconds until the first can run.
     widest: float = 0.0  # That any stage of the work could use.
-    opening_work: float = 0.0  # The pod-seconds of what can start early,
-    opening_width: float = 0.0  # and the pods that this could use.
     # Further pods that are not worth starting, the seconds that they would save, and when the work ends.
     passed_up: tuple[int, float, float] = (0, 0.0, 0.0)
 

@@ -8,7 +8,6 @@ from dask_hpa.model.cluster import PodShape
 from dask_hpa.model.reading import Reading, TaskKind, Worker
 from dask_hpa.policy import tuning
 from dask_hpa.policy.observe.pods import is_long
-from dask_hpa.policy.observe.startup import expected_startup
 from dask_hpa.policy.observe.views import GroupView
 
 EPSILON = 1e-9
@@ -114,7 +113,7 @@ def _leave_with(worker: Worker, blocks: Sequence[Block]) -> None:
 
 def _guess(shape: Shape, views: Sequence[GroupView]) -> float:
     """Where pods are slow to come, having too few costs more, so unknown tasks are taken to be longer."""
-    startups = [expected_startup(view) for view in views if slots_per_pod(view.shape, shape)]
+    startups = [view.expected_startup for view in views if slots_per_pod(view.shape, shape)]
     return max(tuning.UNKNOWN_TASK, min(startups, default=0) / 2)
 
 

@@ -89,10 +89,6 @@ def _found(view: GroupView) -> Iterator[Reason]:
 
 
 def _verdict(each: PodView) -> PodVerdict:
-    tasks = size = 0
-    for worker in each.workers:
-        size += worker.bytes
-        tasks += worker.seceded
-        for running in worker.running:
-            tasks += running.tasks
+    tasks = sum([worker.seceded + sum([run.tasks for run in worker.running]) for worker in each.workers])
+    size = sum([worker.bytes for worker in each.workers])
     return PodVerdict(each.pod.name, each.activity, each.tier, each.pod.cost, tasks, size, bool(each.aside))

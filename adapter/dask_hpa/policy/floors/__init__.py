@@ -1,7 +1,4 @@
-"""A group wants the largest of its floors.
-
-A rule gives its floor, whose sentence is a reason while it decides the size, and any other reasons.
-"""
+"""A group wants the largest of its floors. A floor's sentence is a reason while it decides the size."""
 
 from dask_hpa.policy.floors import asked, results, schedule, warm, work
 

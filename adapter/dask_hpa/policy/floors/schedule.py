@@ -14,10 +14,9 @@ from dask_hpa import text
 from dask_hpa.model.cluster import Period
 from dask_hpa.model.status import Floor
 from dask_hpa.policy.demand.load import Load
-from dask_hpa.policy.observe.startup import expected_startup
 from dask_hpa.policy.observe.views import GroupView
 from dask_hpa.policy.tuning import LEAST_LEAD
-from dask_hpa.reasons import Cause, Reason, because
+from dask_hpa.reasons import Cause, because
 
 
 class Span(NamedTuple):
@@ -25,10 +24,10 @@ class Span(NamedTuple):
     end: float
 
 
-def floor(view: GroupView, _load: Load) -> Iterator[Floor | Reason]:
+def floor(view: GroupView, load: Load) -> Iterator[Floor]:
     if not (periods := view.group.settings.schedule):
         return
-    now, lead = view.now, max(LEAST_LEAD, 2 * expected_startup(view)) + view.rules.hpa_period
+    now, lead = view.now, max(LEAST_LEAD, 2 * view.expected_startup) + view.rules.hpa_period
     spans = {each: span_of(each, now // 60 * 60) for each in periods}
     # A period stays due although the pods that it starts shorten the measured start-up.
     due = [
@@ -38,7 +37,7 @@ def floor(view: GroupView, _load: Load) -> Iterator[Floor | Reason]:
         view.look_again_at(span.end if each in due else span.start - lead)
     if not due:
         following = min(periods, key=lambda each: spans[each].start)
-        yield because(Cause.NEXT_PERIOD, _asks(following, spans[following], view))
+        load.reasons.append(because(Cause.NEXT_PERIOD, _asks(following, spans[following], view)))
     elif view.scheduler.present:
         period = max(due, key=lambda each: each.pods)
         early = ", and they start early to be ready" if now < spans[period].start else ""

@@ -18,73 +18,49 @@ from dask_hpa.reasons import Cause
 def floor(view: GroupView, load: Load) -> Iterator[Floor]:
     if not view.group.settings.prefer or not view.scalable:
         return
-    prices, now, level = Prices.of(view), view.now, max(load.now, math.ceil(load.widest))
-    opening = load.opening_work, load.opening_width
-    view.remember(arrivals := follow_arrivals(view.recall(Arrivals), level, opening, prices, now))
-    # Results that a client holds between its jobs are likely to be worked on again.
-    holders = 0 if load.shares else sum(any(worker.keys for worker in each.workers) for each in view.active)
-    claims = []
-    for band in arrivals.bands:
-        claims.append(_by_history(band, view.group.replicas, load.now, prices, now))
-        if holders and band.fell is not None and now < (until := band.fell + prices.start_cost):
-            view.look_again_at(until)
-            claims.append(_for_a_loop(band, holders, until - now, prices))
-        for time in (band.until, *_ready(band, prices)):
-            view.look_again_at(time)
-    if any(claims) and not view.yields_to:
-        yield max(filter(None, claims), key=lambda claim: claim.pods)
+    prices, level = Prices.of(view), max(load.now, math.ceil(load.widest))
+    arrivals = follow_arrivals(view.recall(Arrivals), level, (load.seconds, load.now), prices, view.now)
+    view.remember(arrivals)
+    claims = [claim for band in arrivals.bands for claim in _claims(band, view, load, prices) if claim.pods]
+    if claims and not view.yields_to:
+        yield max(claims, key=lambda claim: claim.pods)
 
 
-def _for_a_loop(band: Band, holders: int, left: float, prices: Prices) -> Floor | None:
-    """Waiting for as long as a start costs is never worse than twice the best. Only the latest pauses count.
-
-    No single pass of a loop may be worth a pod, so one is started once the passes together would have been.
-    """
-    loop = list(
-        takewhile(lambda each: each.gap <= min(each.worth, prices.start_cost), reversed(band.returns))
-    )
-    if band.returns and not loop:
-        return None
-    pays = sum(each.worth - each.gap for each in loop) >= prices.start_cost
-    pods = band.pods if pays else min(band.pods, holders)
-    sentence = (
-        f"it keeps {text.count(pods, 'pod')} warm for {text.duration(left)} more, since a client still holds "
-        "results and may work on them again"
-    )
-    return Floor("warm", pods, "kept warm", sentence, Cause.WARM)
-
-
-def _ready(band: Band, prices: Prices) -> tuple[float, float]:
-    """When its pods are wanted for a job that is expected."""
-    first, last = band.expected or (-math.inf, -math.inf)
-    return first - prices.delay - prices.period / 2, min(last, first + LONGEST_WAIT)
-
-
-def _by_history(band: Band, replicas: int, usable_now: int, prices: Prices, now: float) -> Floor | None:
-    if not band.returns:
-        return None
+def _claims(band: Band, view: GroupView, load: Load, prices: Prices) -> Iterator[Floor]:
     if band.fell is None:
-        if not (pods := band.starts and min(band.pods, usable_now)):
-            return None
-        sentence = (
-            f"jobs have followed each other closely, and {text.count(pods, 'pod')} should pay over several"
+        if band.starts:
+            pods = min(band.pods, load.now)
+            sentence = f"jobs have followed each other closely, and {text.count(pods, 'pod')} should pay"
+            yield Floor("warm", pods, "for a run of jobs", f"{sentence} over several", Cause.WARM)
+        return
+    if band.expected:
+        first, last = band.expected[0] - prices.delay - prices.period / 2, band.expected[1]
+        view.look_again_at(first if view.now < first else last)
+        if first <= view.now < min(last, band.expected[0] + LONGEST_WAIT):
+            every = text.duration(median(each.period for each in band.returns))
+            sentence = (
+                f"a job has come about every {every}, so it has {text.count(band.pods, 'pod')} ready in case "
+                f"another does, for at most {text.duration(last - view.now)} more"
+            )
+            yield Floor("warm", band.pods, "for a job that is expected", sentence, Cause.EXPECTED)
+    if 0 < band.until - view.now <= LONGEST_WAIT:
+        wait, pauses = band.until - band.fell, text.count(len(band.returns), "pause")
+        why = (
+            f": work came back within {text.duration(wait)} after {sum(r.gap <= wait for r in band.returns)} "
+            f"of its last {pauses}, and a new pod takes about {text.duration(view.expected_startup)}"
         )
-        return Floor("warm", pods, "for a run of jobs", sentence, Cause.WARM)
-    first, last = _ready(band, prices)
-    if first <= now < last:
-        every = text.duration(median(each.period for each in band.returns))
-        sentence = (
-            f"a job has come about every {every}, so it has {text.count(band.pods, 'pod')} ready in case "
-            f"another does, for at most {text.duration(last - now)} more"
-        )
-        return Floor("warm", band.pods, "for a job that is expected", sentence, Cause.EXPECTED)
-    pods, wait = band.pods if band.starts else min(band.pods, replicas), band.until - band.fell
-    if not pods or not 0 < band.until - now <= LONGEST_WAIT:
-        return None
-    within, pauses = sum(each.gap <= wait for each in band.returns), text.count(len(band.returns), "pause")
-    sentence = (
-        f"it keeps {text.count(pods, 'pod')} warm for {text.duration(band.until - now)} more: work came back "
-        f"within {text.duration(wait)} after {within} of its last {pauses}, and a new pod takes about "
-        f"{text.duration(prices.startup)}"
-    )
+        yield _kept(view, band.pods if band.starts else min(band.pods, view.group.replicas), band.until, why)
+    # Results that a client holds are likely to be worked on again. Waiting for as long as a start costs is
+    # never worse than twice the best. Missing pods start once the latest passes would have paid for them.
+    loop = list(takewhile(lambda each: each.gap <= min(each.worth, prices.start_cost), band.returns[::-1]))
+    holders = 0 if load.shares else sum(any(w.keys for w in each.workers) for each in view.active)
+    if holders and (loop or not band.returns) and view.now < (until := band.fell + prices.start_cost):
+        pays = sum(each.worth - each.gap for each in loop) >= prices.start_cost
+        why = ", since a client still holds results and may work on them again"
+        yield _kept(view, band.pods if pays else min(band.pods, holders), until, why)
+
+
+def _kept(view: GroupView, pods: int, until: float, why: str) -> Floor:
+    view.look_again_at(until)
+    sentence = f"it keeps {text.count(pods, 'pod')} warm for {text.duration(until - view.now)} more{why}"
     return Floor("warm", pods, "kept warm", sentence, Cause.WARM)

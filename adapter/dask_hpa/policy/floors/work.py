@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from dask_hpa import text
 from dask_hpa.model.status import Activity, Floor, Tier
 from dask_hpa.policy.demand.load import Load
-from dask_hpa.policy.observe.startup import expected_startup
 from dask_hpa.policy.observe.views import GroupView, named
-from dask_hpa.reasons import Cause, Reason, because
+from dask_hpa.reasons import Cause, because
 
 _HOLDERS = (
     (Cause.ACTOR, "an actor", {Activity.ACTOR}),
@@ -21,7 +20,7 @@ _HOLDERS = (
 )
 
 
-def runnable(view: GroupView, load: Load) -> Iterator[Floor | Reason]:
+def runnable(view: GroupView, load: Load) -> Iterator[Floor]:
     pods = _once_its_shape_shows(view, max(min(load.now, view.group.replicas), load.on_arrival))
     if load.meanwhile > pods:
         pods = load.meanwhile
@@ -40,28 +39,28 @@ def runnable(view: GroupView, load: Load) -> Iterator[Floor | Reason]:
     yield Floor("work", pods, f"for tasks{stalled}", sentence)
     if pods and load.stands_in_for:
         finding = f"it takes work that {load.stands_in_for} would run, because that group can't get pods"
-        yield because(Cause.FALLBACK, finding)
+        load.reasons.append(because(Cause.FALLBACK, finding))
     if view.scheduler.reading.waits.shuffles and (missing := view.usable - view.counts.joined) > 0:
         finding = f"a shuffle waits for {text.count(missing, 'more pod')}, to spread its outputs over them"
-        yield because(Cause.SHUFFLE_WAITING, finding)
+        load.reasons.append(because(Cause.SHUFFLE_WAITING, finding))
 
 
-def held(view: GroupView, _load: Load) -> Iterator[Floor | Reason]:
+def held(view: GroupView, load: Load) -> Iterator[Floor]:
     kept = [each for each in view.active if each.tier is Tier.HELD]
     sentence = f"{text.count(len(kept), 'pod')} can't be removed"
     yield Floor("held", len(kept), "that can't be removed", sentence)
-    for cause, holder, activities in _HOLDERS if kept else ():
+    for cause, holder, activities in _HOLDERS:
         if pods := [each for each in kept if each.activity in activities]:
-            yield because(cause, f"it keeps {named(pods)}, for {holder}")
+            load.reasons.append(because(cause, f"it keeps {named(pods)}, for {holder}"))
 
 
-def coming(view: GroupView, load: Load) -> Iterator[Floor | Reason]:
+def coming(view: GroupView, load: Load) -> Iterator[Floor]:
     if not (load.coming and view.group.settings.prefer):
         return
     sentence = "waiting tasks are expected to need more pods than the group before it can give"
     if load.waiting:
         tasks, ready_in = text.count(load.waiting, "waiting task"), text.duration(load.ready_in)
-        startup = f"{'about' if view.startup else 'perhaps'} {text.duration(expected_startup(view))}"
+        startup = f"{'about' if view.startup else 'perhaps'} {text.duration(view.expected_startup)}"
         sentence = f"{tasks} may start to be runnable in about {ready_in}, and a new pod takes {startup}"
     pods = _once_its_shape_shows(view, load.coming)
     yield Floor("coming", pods, "for tasks that are coming", sentence, Cause.COMING)

@@ -4,8 +4,8 @@ A group's pods are judged in bands, the first pod, the second, the next two, the
 small job comes more often than one that needs every pod, so each band has its own gaps.
 """
 
-from collections.abc import Iterator, Sequence
-from itertools import combinations_with_replacement
+import math
+from collections.abc import Sequence
 from statistics import median
 
 from msgspec import Struct
@@ -40,39 +40,28 @@ class Arrivals(LearntState, frozen=True):
     changed: Seconds = 0.0
 
     def merged(self, stored: "Arrivals", saved: float) -> "Arrivals":
-        return stored if saved >= self.changed or _known(stored) > _known(self) else self
-
-
-def _known(arrivals: Arrivals) -> int:
-    return sum(len(band.returns) for band in arrivals.bands)
+        ours, theirs = (sum(len(band.returns) for band in each.bands) for each in (self, stored))
+        return stored if saved >= self.changed or theirs > ours else self
 
 
 def follow_arrivals(
-    past: Arrivals, level: int, opening: tuple[float, float], prices: Prices, now: float
+    past: Arrivals, level: int, work: tuple[float, float], prices: Prices, now: float
 ) -> Arrivals:
-    """`level` is the pods that the present work could use, and `opening` its first pod-seconds and width."""
+    """`level` is the pods that the present work could use, and `work` what can run: pod-seconds, width."""
     known, bands, below = {band.pods: band for band in past.bands}, [], 0
-    for pods in _edges(prices.most):
+    for pods in sorted({min(2**power, prices.most) for power in range(prices.most.bit_length() + 1)}):
         band = known.get(pods)
         if level > (below + pods) // 2:
             band = _needed(band, pods, now)
-            if band.returns and now - band.rose <= prices.delay:
-                saved = prices.job_cost(*opening, below) - prices.job_cost(*opening, pods)
-                band = _worth_at_least(band, round(saved / (pods - below)))
+            if band.returns:
+                saved = prices.job_cost(*work, below) - prices.job_cost(*work, pods)
+                if (worth := round(saved / (pods - below))) > band.returns[-1].worth:
+                    band = replace(band, returns=(*band.returns[:-1], replace(band.returns[-1], worth=worth)))
         elif band and band.fell is None:
             band = _released(band, prices, now)
         bands += [band] if band else []
         below = pods
     return past if tuple(bands) == past.bands else Arrivals(tuple(bands), now)
-
-
-def _edges(most: int) -> Iterator[int]:
-    pods = 1
-    while pods < most:
-        yield pods
-        pods *= 2
-    if most:
-        yield most
 
 
 def _needed(band: Band | None, pods: int, now: float) -> Band:
@@ -82,11 +71,6 @@ def _needed(band: Band | None, pods: int, now: float) -> Band:
         return band
     returns = (*band.returns, Return(round(now - band.fell), round(now - band.rose), 0))
     return Band(pods, now, None, returns[-tuning.RETURNS_KEPT :], starts=band.starts and now <= band.until)
-
-
-def _worth_at_least(band: Band, worth: int) -> Band:
-    *earlier, last = band.returns
-    return replace(band, returns=(*earlier, replace(last, worth=worth))) if worth > last.worth else band
 
 
 def _released(band: Band, prices: Prices, now: float) -> Band:
@@ -100,29 +84,22 @@ def _released(band: Band, prices: Prices, now: float) -> Band:
 def _best_wait(returns: Sequence[Return]) -> tuple[float, float]:
     """The most that one wait would have gained over the returns that are remembered, and that wait."""
     best = (0.0, 0.0)
-    for wait in {
-        min(tuning.LONGEST_WAIT, each.gap * tuning.SLACK + tuning.SLACK_SECONDS) for each in returns
-    }:
+    for gap in {each.gap for each in returns}:
+        wait = min(tuning.LONGEST_WAIT, gap * tuning.SLACK + tuning.SLACK_SECONDS)
         gain = sum(each.worth - each.gap if each.gap <= wait else -wait for each in returns)
         best = max(best, (gain - tuning.DOUBT * wait, wait))
     return best
 
 
 def _clockwork(returns: Sequence[Return], prices: Prices) -> tuple[float, float] | None:
-    """The span, after a job's start, in which most next jobs began, if having pods ready then pays."""
+    """The narrowest span, after a job's start, in which most next jobs began, if pods pay then."""
     if len(returns) < tuning.CLOCKWORK_RETURNS or median(each.gap for each in returns) < prices.delay:
         return None
     periods = sorted(each.period for each in returns)
-    least = max(tuning.CLOCKWORK_RETURNS, tuning.CLOCKWORK_SHARE * len(periods))
-    best, chosen = 0.0, None
-    for first, last in combinations_with_replacement(range(len(periods)), 2):
-        margin = (periods[last] - periods[first]) * (tuning.SLACK - 1) + tuning.SLACK_SECONDS
-        low, high = periods[first], periods[last] + margin
-        if last - first + 1 < least or high - low > tuning.LONGEST_WAIT:
-            continue
-        wasted = high - low + prices.start_cost
-        gains = (r.worth - prices.start_cost - (r.period - low) for r in returns if low <= r.period <= high)
-        gain = sum(gains) - wasted * (sum(period > high for period in periods) + tuning.DOUBT)
-        if gain > best:
-            best, chosen = gain, (float(low), high)
-    return chosen
+    least = max(tuning.CLOCKWORK_RETURNS, math.ceil(tuning.CLOCKWORK_SHARE * len(periods)))
+    low, last = min(zip(periods, periods[least - 1 :], strict=False), key=lambda span: span[1] - span[0])
+    rest = (last - low) * (len(periods) / least - 1) / 2  # If the others scatter as these do, to each side.
+    low, high = max(0, round(low - rest)), low + (last + rest - low) * tuning.SLACK + tuning.SLACK_SECONDS
+    gain = sum(r.worth - prices.start_cost - (r.period - low) for r in returns if low <= r.period <= high)
+    waste = (high - low + prices.start_cost) * (sum(period > high for period in periods) + tuning.DOUBT)
+    return (float(low), high) if gain > waste else None

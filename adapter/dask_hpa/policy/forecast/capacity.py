@@ -8,7 +8,6 @@ from dask_hpa.policy.demand.routes import Route
 from dask_hpa.policy.demand.tasks import EPSILON
 from dask_hpa.policy.forecast.prices import Prices
 from dask_hpa.policy.forecast.timeline import Slots
-from dask_hpa.policy.observe.startup import expected_startup
 
 
 class Capacity(NamedTuple):
@@ -28,7 +27,7 @@ def capacity_of(route: Route, share: float) -> Capacity:
         per_pod = route.slots[pool] * share
         idle += pool.joined * per_pod
         if view := pool.view:
-            startup, usable = expected_startup(view), view.usable
+            startup, usable = view.expected_startup, view.usable
             ages = [view.now - p.pod.created for p in view.active if not p.workers and not p.blocked]
             for age in islice(chain(sorted(ages)[::-1], repeat(0)), max(0, usable - view.counts.joined)):
                 free[round(max(startup - age, age / 10))] += per_pod  # A late one will be a little later.

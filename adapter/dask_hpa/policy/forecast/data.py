@@ -23,7 +23,7 @@ def charge_data(loads: Loads, device_data: bool) -> None:
     for index, owner in enumerate(ranked):
         workers, takers = holders(owner), []
         stays = owner.recall(Stranded).immovable or (device_data and owner.shape.accelerated)
-        if workers and index and owner.scalable and not stays:
+        if workers and owner.scalable and not stays:
             abandoned = not loads[owner].now and _is_abandoned(owner)
             takers = [other for other in ranked[:index] if _can_take(other, owner, abandoned)]
             workers.sort(key=lambda worker: worker.bytes)

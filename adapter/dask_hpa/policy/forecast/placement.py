@@ -8,7 +8,7 @@ from dask_hpa.policy.demand.load import Loads
 from dask_hpa.policy.demand.routes import Pool, Route, fill, pools_of, route_of
 from dask_hpa.policy.demand.tasks import Demand, add_stages, count_demand
 from dask_hpa.policy.forecast.capacity import capacity_of
-from dask_hpa.policy.forecast.worth import Job, choose
+from dask_hpa.policy.forecast.worth import choose
 
 
 def charge_work(reading: Reading, unmapped: Sequence[Worker], loads: Loads) -> list[Demand]:
@@ -37,8 +37,8 @@ def charge_work(reading: Reading, unmapped: Sequence[Worker], loads: Loads) -> l
     # What comes later can't matter while every group is at its maximum, and has work for all its pods.
     if any(pool.scalable and min(pool.joined, charged[pool]) < pool.limit for pool in pools):
         add_stages(blocks, reading, views)
-    job = Job(blocks, {route.demand.shape: capacity_of(route, share_of_home(route)) for route in routes})
-    choices = choose(routes, job, loads)
+    capacities = {route.demand.shape: capacity_of(route, share_of_home(route)) for route in routes}
+    choices = choose(routes, blocks, capacities, loads)
 
     def pods(slots: list[float], joined_only: bool = False) -> dict[Pool, int]:
         filled = fill(routes, slots, pools, joined_only)[0] if any(slots) or joined_only else {}

@@ -3,33 +3,22 @@
 import math
 from typing import NamedTuple
 
-from dask_hpa.policy.observe.startup import expected_startup
 from dask_hpa.policy.observe.views import GroupView
 from dask_hpa.policy.tuning import CHURN, WAIT_WORTH
 
 
 class Prices(NamedTuple):
     wait_worth: float
-    startup: float
+    delay: float  # From wanting a pod to having it: the HPA's next pass, then the start-up.
+    start_cost: float  # A pod is paid for while it starts, until the HPA's pass after its work, and stopping.
     period: float  # The HPA's.
     most: int  # Pods.
-    asleep: bool = False  # The adapter wakes it, with no wait for the HPA.
 
     @classmethod
     def of(cls, view: GroupView) -> "Prices":
-        worth = WAIT_WORTH[view.group.settings.prefer or "balance"]
-        asleep = not view.group.replicas and view.woken_by_us
-        return cls(worth, expected_startup(view), view.rules.hpa_period, view.most_pods, asleep)
-
-    @property
-    def delay(self) -> float:
-        """From wanting a pod to having it: the HPA's next pass, then the start-up."""
-        return self.startup + (0 if self.asleep else self.period / 2)
-
-    @property
-    def start_cost(self) -> float:
-        """A pod is paid for while it starts, until the HPA's pass after its work, and while it stops."""
-        return self.startup + self.period / 2 + CHURN
+        worth, period = WAIT_WORTH[view.group.settings.prefer or "balance"], view.rules.hpa_period
+        delay = view.expected_startup + period / 2
+        return cls(worth, delay, delay + CHURN, period, view.most_pods)
 
     def second_worth(self, widest: float) -> float:
         return self.wait_worth * max(1.0, min(widest, self.most))

@@ -6,13 +6,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from dask_hpa.policy.demand.load import Load, Loads
+from dask_hpa.policy.demand.load import Loads
 from dask_hpa.policy.demand.routes import Route
 from dask_hpa.policy.demand.tasks import EPSILON, Block, Shape
 from dask_hpa.policy.forecast.capacity import Capacity
 from dask_hpa.policy.forecast.prices import Prices
 from dask_hpa.policy.forecast.timeline import Span, forecast
 from dask_hpa.policy.tuning import KEEP_STARTUPS, SIZE_STEP
+
+Capacities = Mapping[Shape, Capacity]
 
 
 class Choice(NamedTuple):
@@ -23,29 +25,17 @@ class Choice(NamedTuple):
     keep: float = 0.0  # For waiting tasks that will soon be runnable.
 
 
-class Job(NamedTuple):
-    """All the work ahead, and the slots for each shape of it."""
-
-    blocks: list[Block]
-    capacities: Mapping[Shape, Capacity]
-
-    def spans(self, shape: Shape, more: float) -> list[Span]:
-        """With `more` slots for this shape, and all that the others could have."""
-        slots = {
-            key: each.plus(more if key == shape else each.spare) for key, each in self.capacities.items()
-        }
-        return forecast(self.blocks, slots)
+def choose(routes: list[Route], blocks: list[Block], capacities: Capacities, loads: Loads) -> list[Choice]:
+    """`blocks` are all the work ahead."""
+    buys = [_on_arrival(route, blocks, capacities[route.demand.shape]) for route in routes]
+    # With no preference, waiting is dearer than any pod.
+    return [
+        _weigh(buy, route, blocks, capacities, loads) if route.settings.prefer else Choice(buy)
+        for route, buy in zip(routes, buys, strict=True)
+    ]
 
 
-def choose(routes: Sequence[Route], job: Job, loads: Loads) -> list[Choice]:
-    choices = [Choice(_on_arrival(route, job)) for route in routes]
-    for index, route in enumerate(routes):
-        if route.view and route.settings.prefer:  # With none, waiting is dearer than any pod.
-            choices[index] = _weigh(choices[index].buy, route, job, Prices.of(route.view), loads[route.view])
-    return choices
-
-
-def _on_arrival(route: Route, job: Job) -> float:
+def _on_arrival(route: Route, ahead: list[Block], capacity: Capacity) -> float:
     """The slots that would still have tasks to run when new pods join."""
     view, blocks, target = route.view, route.demand.blocks, route.settings.target_duration
     joined = sum(pool.joined * slots for pool, slots in route.slots.items())
@@ -53,11 +43,11 @@ def _on_arrival(route: Route, job: Job) -> float:
     if not (view and joined and backlog):
         return route.needed
     # A backlog that outlives its forecast is being refilled. It is taken to go on for as long again.
-    present = max(joined, job.capacities[route.demand.shape].present)
+    present = max(joined, capacity.present)
     if (overdue := view.timer(("backlog", route.demand.shape), backlog / present)) > 0:
-        for index, block in enumerate(job.blocks):
+        for index, block in enumerate(ahead):
             if block.shape == route.demand.shape and block.turns_over:  # Others are only slow.
-                job.blocks[index] = replace(block, tasks=block.tasks * (1 + overdue * present / backlog))
+                ahead[index] = replace(block, tasks=block.tasks * (1 + overdue * present / backlog))
         return route.needed
 
     startup = view.startup or 0  # With no evidence, growth is not put off.
@@ -67,11 +57,11 @@ def _on_arrival(route: Route, job: Job) -> float:
     return lasting + (route.needed - lasting) * (1 - done / brief if done < brief else 0)
 
 
-def _weigh(buy: float, route: Route, job: Job, prices: Prices, load: Load) -> Choice:
+def _weigh(buy: float, route: Route, blocks: list[Block], capacities: Capacities, loads: Loads) -> Choice:
     """Finds the pods with the least sum of the job's wait and their own cost, and looks ahead."""
-    assert route.home
-    shape, blocks, per_pod = route.demand.shape, job.blocks, route.slots[route.home]
-    capacity, runnable = job.capacities[shape], route.needed + route.seated
+    assert route.home and route.view
+    shape, per_pod, load = route.demand.shape, route.slots[route.home], loads[route.view]
+    capacity, runnable, prices = capacities[shape], route.needed + route.seated, Prices.of(route.view)
     waiting = [index for index, block in enumerate(blocks) if block.shape == shape and block.depth]
 
     def width(indexes: Iterable[int]) -> float:
@@ -81,24 +71,21 @@ def _weigh(buy: float, route: Route, job: Job, prices: Prices, load: Load) -> Ch
             levels[blocks[index].depth] += blocks[index].slots(route.settings.target_duration)
         return max(levels.values(), default=0.0)
 
-    def opens_with(stages: Sequence[int]) -> None:
-        early = [block for index, block in enumerate(blocks) if index in stages or not block.depth]
-        load.opening_work += sum(b.seconds * b.size for b in early if b.shape == shape) / per_pod
-        load.opening_width += max(runnable, width(stages)) / per_pod
-
     load.widest += (widest := max(runnable, width(waiting)) / per_pod)
+    load.seconds += sum(block.seconds * block.size for block in route.demand.blocks) / per_pod
     saturated = capacity.spare < EPSILON and runnable >= capacity.present
     if saturated or (not waiting and buy + route.seated <= capacity.present):
-        opens_with(())
         return Choice(buy * route.settings.has_target)
 
-    fastest, spans = job.spans(shape, capacity.spare), job.spans(shape, 0)
-    # Running tasks and unrelated work end no sooner with more pods, and must not make the wait seem free.
-    affected: set[int] = set()
-    for index, block in enumerate(blocks):  # Parents come first.
-        if block.shape == shape or not affected.isdisjoint(block.parents):
-            affected.add(index)
-    possible = [index for index in affected if fastest[index].end < math.inf and blocks[index].tasks]
+    def spans_with(more: float) -> list[Span]:
+        """Slots for this shape. The others get all that they could have."""
+        slots = {key: each.plus(more if key == shape else each.spare) for key, each in capacities.items()}
+        return forecast(blocks, slots)
+
+    fastest, spans = spans_with(capacity.spare), spans_with(0)
+    # Running tasks and other shapes end no sooner with more pods, and must not make the wait seem free.
+    ours = (index for index, block in enumerate(blocks) if block.shape == shape and block.tasks)
+    possible = [index for index in ours if fastest[index].end < math.inf]
 
     def end(spans: Sequence[Span]) -> float:
         return max((spans[index].end for index in possible), default=0.0)
@@ -110,14 +97,12 @@ def _weigh(buy: float, route: Route, job: Job, prices: Prices, load: Load) -> Ch
     worth, ends, best, pods = prices.second_worth(widest), end(spans), 0, 0
     while pods < (most := math.ceil(useful / per_pod - EPSILON)):
         pods = min(most, max(pods + 1, int(pods * SIZE_STEP)))
-        sooner = end(job.spans(shape, pods * per_pod))
+        sooner = end(spans_with(pods * per_pod))
         if worth * sooner + pods * prices.start_cost < worth * ends + best * prices.start_cost:
             best, ends = pods, sooner
 
-    soon = [
-        index for index in waiting if fastest[index].ready <= KEEP_STARTUPS * prices.delay + prices.period
-    ]
-    opens_with(due)
+    horizon = KEEP_STARTUPS * prices.delay + prices.period
+    soon = [index for index in waiting if fastest[index].ready <= horizon]
     load.waiting += round(sum(blocks[index].tasks for index in soon))
     load.ready_in = min([load.ready_in, *(fastest[index].ready for index in soon)])
     passed_up = math.ceil(min(runnable - capacity.present, capacity.spare) / per_pod) - best

@@ -33,11 +33,6 @@ class Shortage(LearntState, frozen=True):
         return stored if saved >= self.seen else self
 
 
-def expected_startup(view: GroupView) -> float:
-    guess = tuning.GUESSED_ACCELERATED_STARTUP if view.shape.accelerated else tuning.GUESSED_STARTUP
-    return view.startup or guess
-
-
 def follow_starts(view: GroupView) -> None:
     """Sets the usual start-up, and which pods are blocked."""
     past, since, queued = view.recall(Presence), view.scheduler.unbroken_since, {}
@@ -64,6 +59,8 @@ def follow_starts(view: GroupView) -> None:
     if watched or readied:
         view.remember(known := Startups(_newest(known.watched, watched), _newest(known.readied, readied)))
     view.startup = median(spans) if (spans := known.watched or known.readied) else None
+    guess = tuning.GUESSED_ACCELERATED_STARTUP if view.shape.accelerated else tuning.GUESSED_STARTUP
+    view.expected_startup = view.startup or guess
     short_of_nodes = _is_short_of_nodes(view)
     for each in view.active:
         if not each.workers:

@@ -66,7 +66,8 @@ class GroupView:
     counts: Counts = field(default_factory=Counts)
     blocked: int = 0
     stalled: float = 0.0
-    startup: float | None = None
+    startup: float | None = None  # As measured.
+    expected_startup: float = 0.0
     needs_probe: bool = False
     watch_lags: bool = False
     losses: Losses | None = None

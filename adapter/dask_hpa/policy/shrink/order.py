@@ -44,12 +44,6 @@ def best_order(view: GroupView, neighbours: Sequence[GroupView] = ()) -> list[Po
     return sorted(view.active, key=dearness)
 
 
-def choose(view: GroupView, pods: int, neighbours: Sequence[GroupView]) -> list[PodView]:
-    """Fewer than `pods` if the ReplicaSet would come to a held one, as it does when that is not Ready."""
-    order = best_order(view, neighbours)[:pods] if pods > 0 else []
-    return list(takewhile(lambda each: each.tier is not Tier.HELD, order))
-
-
 def deletable(pods: Sequence[PodView], may_go: Callable[[PodView], bool]) -> int:
     """How many the ReplicaSet deletes before one that may not go, if every tie goes the worst way."""
     order = sorted((_standing(each), each.pod.cost or 0, may_go(each)) for each in pods)

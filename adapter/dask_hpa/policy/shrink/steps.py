@@ -5,13 +5,14 @@ probe, which keeps the group's emptied pods aside. It lets go once no such numbe
 """
 
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from dask_hpa.model.cluster import Hpa
 from dask_hpa.model.status import Tier
 from dask_hpa.policy.inputs import State
 from dask_hpa.policy.observe.views import GroupView, PodView
-from dask_hpa.policy.shrink.order import choose, deletable, in_rollout, is_on_its_way_out
+from dask_hpa.policy.shrink.order import best_order, deletable, in_rollout, is_on_its_way_out
 from dask_hpa.policy.shrink.window import Window, follow_window, hpas_own_floor
 
 LOWERED = "the leader has set a lower size itself"
@@ -68,7 +69,9 @@ def _chosen(view: GroupView, size: int, window: Window, neighbours: Sequence[Gro
     if in_rollout(view):
         unused = not window.held and all(each.tier <= Tier.EMPTY for each in view.active)
         return list(view.active) if unused else []
-    return choose(view, len(view.active) - size, neighbours)
+    order = best_order(view, neighbours)[: max(0, len(view.active) - size)]
+    # The ReplicaSet would come to a held pod first if that is not Ready, so none after it can go.
+    return list(takewhile(lambda each: each.tier is not Tier.HELD, order))
 
 
 def _next_size(view: GroupView, hpa: Hpa, window: Window) -> int:

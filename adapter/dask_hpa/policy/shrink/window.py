@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 from dask_hpa.model.cluster import Hpa
 from dask_hpa.policy.inputs import State
-from dask_hpa.policy.observe.startup import expected_startup
 from dask_hpa.policy.observe.views import GroupView
-from dask_hpa.policy.tuning import HOLD_STARTUPS, PERIOD_SLACK, SHORTEST_HOLD
+from dask_hpa.policy.tuning import PERIOD_SLACK, SHORTEST_HOLD
 
 
 class Recent(State, frozen=True):
@@ -35,7 +34,7 @@ def follow_window(view: GroupView, wanted: int) -> Window:
     window = hpa.down_window if hpa else 0.0
     hold = view.rules.hpa_period * PERIOD_SLACK  # So that the HPA's window sees every peak.
     if view.group.settings.prefer:  # It learns its own gaps.
-        hold = min(hold, max(SHORTEST_HOLD, expected_startup(view) * HOLD_STARTUPS))
+        hold = min(hold, SHORTEST_HOLD)
 
     recent = Recent(replicas, past.highs)
     if replicas > past.size:
@@ -62,7 +61,6 @@ def hpas_own_floor(view: GroupView, hpa: Hpa) -> int:
 
     Its minimum does not count: that can be lowered just before it reads.
     """
-    in_window = (
-        value for value, at in view.told.last.items() if at + hpa.down_window > view.now + view.told.lag
-    )
+    since = view.now + view.told.lag - hpa.down_window
+    in_window = (value for value, at in view.told.last.items() if at > since)
     return max((0 if hpa.crosses_zero else 1, *in_window))

@@ -9,6 +9,7 @@ from dask_hpa.model.status import Floor, Status
 from dask_hpa.reasons import Cause, Role
 
 HPA_MANAGER = "kube-controller-manager"
+RETRY_NOTE = "it asked again for pods that a quota had refused"
 UNSEEN = "of something that dask-hpa did not see"
 
 # What a floor means when it raises the size, and when it lets go.

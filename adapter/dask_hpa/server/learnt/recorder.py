@@ -7,9 +7,8 @@ from msgspec.structs import replace
 
 from dask_hpa.model.cluster import Group
 from dask_hpa.model.status import Split, Status, Step
-from dask_hpa.policy.actions.quota import RETRY_NOTE
 from dask_hpa.reasons import Cause
-from dask_hpa.server.learnt.causes import UNSEEN, why_changed, why_short
+from dask_hpa.server.learnt.causes import RETRY_NOTE, UNSEEN, why_changed, why_short
 from dask_hpa.server.learnt.history import SKEW, SizeHistory
 from dask_hpa.server.learnt.shard import Learnt
 from dask_hpa.server.learnt.usage import NOTHING

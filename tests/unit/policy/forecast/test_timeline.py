@@ -96,7 +96,7 @@ def test_capacity_is_the_slots_that_are_free_busy_starting_and_yet_to_be_made():
     assert (capacity.present, capacity.spare, capacity.delay) == (10, 26, 67.5)
 
 
-TERMS = Prices(wait_worth=1.0, startup=25.0, period=10.0, most=8)  # A start delays by 30 s, and costs 40.
+TERMS = Prices(wait_worth=1.0, delay=30.0, start_cost=40.0, period=10.0, most=8)
 
 
 @pytest.mark.parametrize(

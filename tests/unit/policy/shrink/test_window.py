@@ -132,8 +132,8 @@ def test_a_wake_follows_tasks_that_are_still_being_submitted(after, size):
     assert (resize and resize.replicas) == size
 
 
-@pytest.mark.parametrize(("prefer", "held_for"), [(None, 16), ("balance", 6)])
-def test_a_peak_is_held_for_a_period_or_with_a_preference_a_tenth_of_a_start_up(prefer, held_for):
+@pytest.mark.parametrize(("prefer", "held_for"), [(None, 16), ("balance", 2)])
+def test_a_peak_is_held_for_a_period_or_with_a_preference_for_a_moment(prefer, held_for):
     world, cpu = World(), group(pods=4, startup=65, prefer=prefer)
     busy = reading([TaskKind({}, 0, 20.0)], workers(cpu, tasks=1))
     for _ in range(2):  # Too long a job for a new group to keep its pods warm.
