@@ -59,9 +59,7 @@ def expiry(view: GroupView, load: Load) -> Iterator[Floor]:
     startup = view.startup or tuning.UNMEASURED_PATIENCE
     lead = lifetime.stagger + 2 * startup + 4 * view.rules.hpa_period
     ages_known = all(worker.age is not None for worker in view.workers)
-    if soonest is not None and soonest > lead and ages_known:
-        view.look_again_at(view.now + soonest - lead)
-    elif soonest is not None:
+    if soonest is not None and (soonest <= lead or not ages_known):
         pods = load.for_results + sum(abs(at - soonest) < tuning.EXPIRE_TOGETHER for at, _ in left)
         ends = text.duration(lifetime.seconds)
         sentence = f"workers end after {ends}, and their results need a pod that stays"

@@ -30,11 +30,7 @@ def floor(view: GroupView, load: Load) -> Iterator[Floor]:
     now, lead = view.now, max(LEAST_LEAD, 2 * view.expected_startup) + view.rules.hpa_period
     spans = {each: span_of(each, now // 60 * 60) for each in periods}
     # A period stays due although the pods that it starts shorten the measured start-up.
-    due = [
-        each for each, span in spans.items() if view.lately(each, now >= span.start - lead, span.end - now)
-    ]
-    for each, span in spans.items():
-        view.look_again_at(span.end if each in due else span.start - lead)
+    due = [each for each, (start, end) in spans.items() if view.lately(each, now >= start - lead, end - now)]
     if not due:
         following = min(periods, key=lambda each: spans[each].start)
         load.reasons.append(because(Cause.NEXT_PERIOD, _asks(following, spans[following], view)))

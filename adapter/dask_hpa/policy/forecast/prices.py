@@ -10,7 +10,7 @@ from dask_hpa.policy.tuning import CHURN, WAIT_WORTH
 class Prices(NamedTuple):
     wait_worth: float
     delay: float  # From wanting a pod to having it: the HPA's next pass, then the start-up.
-    start_cost: float  # A pod is paid for while it starts, until the HPA's pass after its work, and stopping.
+    start_cost: float  # Beside its work: it starts, waits for the HPA's pass at the end, and stops.
     period: float  # The HPA's.
     most: int  # Pods.
 
