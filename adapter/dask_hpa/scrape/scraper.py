@@ -35,14 +35,10 @@ class Scraper:
         self._probed_id = ""  # The scheduler that showed a probe.
         self._missing_since: float | None = None
         self._next_try = 0.0
-        self._polled: tuple[Reading, float] | None = None  # What ended the last wait, and when it was made.
+        self._polled: tuple[bytes, float] | None = None  # What ended the last wait, and when it was made.
 
     async def read(self) -> Reading:
         """Raises only ScrapeError. Not for concurrent calls."""
-        polled, self._polled = self._polled, None
-        if polled and abs(age := clock.now() - polled[1]) < POLLED_LASTS:
-            self._probed_id = polled[0].scheduler_id
-            return replace(polled[0], age=polled[0].age + max(0, age))
         try:
             async with asyncio.timeout(limits.DEADLINE):
                 return await self._read()
@@ -66,7 +62,7 @@ class Scraper:
         with contextlib.suppress(ScrapeError, TimeoutError, ValueError):
             async with asyncio.timeout(seconds + 1):
                 body, waited = await self._dashboard.poll(ROUTE, query)
-            self._polled = parse_reply(body), began + waited
+            self._polled = body, began + waited
 
     async def advise(self, advice: Advice, key: str = "") -> None:
         """Only to the probe whose reading it answers. Raises only ScrapeError.
@@ -84,7 +80,12 @@ class Scraper:
             raise ScrapeError("timeout", f"{ADVICE_ROUTE} did not answer") from None
 
     async def _read(self) -> Reading:
-        now = clock.now()
+        now, polled, self._polled = clock.now(), self._polled, None
+        if polled and abs(now - polled[1]) < POLLED_LASTS:
+            with contextlib.suppress(ScrapeError):  # A reading of its own names the trouble.
+                reading = parse_reply(polled[0])
+                self._probed_id = reading.scheduler_id
+                return replace(reading, age=reading.age + max(0, now - polled[1]))
         if self._probed_id or now >= self._next_try:
             if (body := await self._dashboard.get(ROUTE)) is not None:
                 reading = parse_reply(body)

@@ -7,8 +7,8 @@ in the state of every group before a collection came, and that one would stop th
 import asyncio
 import gc
 
-YOUNG_EVERY = 0.1
-ALL_EVERY = 60.0
+YOUNG_EVERY = 0.25
+ALL_EVERY = 300.0
 NEVER = 2**30
 
 

@@ -31,6 +31,8 @@ class Tls:
         self._authorities: frozenset[bytes] = frozenset()
         # The contexts that accept no client whom we have since stopped trusting.
         self._sound: weakref.WeakSet[ssl.SSLContext] = weakref.WeakSet()
+        # Decoding a certificate would take a third of each request's time.
+        self._peers = weakref.WeakKeyDictionary[ssl.SSLObject, tuple[dict[str, Any], int]]()
 
     @property
     def has_certificate(self) -> bool:
@@ -53,10 +55,10 @@ class Tls:
         """The peer's certificate, if it was verified and would be again."""
         if connection is None or connection.context not in self._sound:
             return None
-        certificate = connection.getpeercert()
-        if not certificate or ssl.cert_time_to_seconds(str(certificate["notAfter"])) < time.time():
-            return None
-        return certificate
+        if connection not in self._peers and (certificate := connection.getpeercert()):
+            self._peers[connection] = certificate, ssl.cert_time_to_seconds(str(certificate["notAfter"]))
+        certificate, ends = self._peers.get(connection, (None, 0))
+        return certificate if time.time() <= ends else None
 
     def _switch(self, pair: bytes, authorities: frozenset[bytes]) -> None:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
