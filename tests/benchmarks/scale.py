@@ -16,6 +16,7 @@ import msgspec
 
 from dask_hpa.sandbox.adapter import Adapter
 from dask_hpa.sandbox.cluster import Sandbox
+from dask_hpa.server.write.announcer import SPACING
 from tests.benchmarks import meters
 from tests.benchmarks.fleet import each, open_fleet
 from tests.benchmarks.meters import note
@@ -73,7 +74,8 @@ class Load:
             f"{time.monotonic() - began:.1f} s and {meters.cpu_seconds(self.replica):.1f} s of CPU; "
             f"{meters.machine_load()}"
         )
-        await asyncio.sleep(meters.HPA_PERIOD)  # For the first writes and Events.
+        first_events = SPACING * sum(bool(group.script.pods) for group in self.groups)
+        await asyncio.sleep(meters.HPA_PERIOD + first_events)  # A new leader has news of every group.
 
     async def measure(self, seconds):
         replica, groups, ages = self.replica, self.groups, [0.0]
@@ -243,7 +245,6 @@ ROWS = {"pods": many_pods, "groups": many_groups, "asleep": mostly_asleep, "grow
 async def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--row", choices=ROWS, action="append")
-    # Long enough for every scheduler's address to be looked up again.
     parser.add_argument("--seconds", type=float, default=120)
     parser.add_argument("--part", type=float, default=1, help="of each row's groups, for a small machine")
     parser.add_argument("--load", type=int, nargs=2, metavar=("GROUPS", "SIZE"), help="only measure this one")

@@ -14,7 +14,7 @@ INTERVAL, LONGEST_INTERVAL = 1.0, 3.0
 SCHEDULER_WEIGHT = 50  # Reading a scheduler costs about as much as planning this many pods.
 PODS_PER_SECOND = 4000
 LONGEST_REST = STALE_AFTER / 2  # The reading after it may be slow, or fail once, before a value expires.
-TICKS = 6  # In an interval.
+TICKS = 4  # In an interval.
 
 
 def interval(schedulers: int, pods: int) -> float:

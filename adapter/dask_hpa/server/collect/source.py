@@ -124,7 +124,9 @@ class Source:
             self._advice_failed = False
 
     async def _read(self) -> None:
-        overdue = clock.now() > (self._recheck_at or 0) and not self.lookups.busy
+        # While it runs tasks it is the one that matters, even if its Service has come to select another.
+        working = self._reading is not None and any(worker.running for worker in self._reading.workers)
+        overdue = clock.now() > (self._recheck_at or 0) and not self.lookups.busy and not working
         if self._scraper is None or self.error or overdue:
             try:
                 await self._locate(cached=True)
