@@ -285,3 +285,46 @@ def test_no_pod_is_bought_for_tasks_that_cannot_leave_the_worker_they_were_sent_
     cpu, gpu = group("cpu", 1), group("gpu", low=0, resources=GPU)
     kinds, crew = [TaskKind(GPU, 1, HOUR), TaskKind({}, 9, HOUR)], workers(cpu, tasks=1, kind=1, unstarted=7)
     assert wanted([cpu, gpu], kinds, crew, tasks_move=tasks_move) == pods
+
+
+def test_a_pod_has_no_more_slots_than_threads_and_no_number_passes_what_kubernetes_takes():
+    gpus = group(pods=1, resources={"GPU": 8.0}, threads=2)
+    assert wanted([gpus], [TaskKind(GPU, 6, 600.0)]) == [3]
+    assert wanted([group(pods=1)], [TaskKind({}, 10**9, 600.0)]) == [100_000]
+
+
+@pytest.mark.parametrize(
+    ("fixed", "priority", "pods"),
+    [(1, None, 0), (1, 0, 4), (0, None, 5)],
+    ids=["kept off", "by its priority", "the only one"],
+)
+def test_plain_tasks_start_gpu_pods_only_by_priority_or_if_no_other_pod_can_come(fixed, priority, pods):
+    cpu, gpu = group(pods=fixed, hpas=()), group("gpu", low=0, resources=GPU, priority=priority)
+    assert wanted([cpu, gpu], [TaskKind({}, 5, 600.0)])[1] == pods
+
+
+def test_work_does_not_spill_to_a_gpu_group_that_declares_no_resource():
+    gpu = group("gpu", low=0)
+    gpu = replace(gpu, shape=replace(gpu.shape, accelerated=True))
+    assert wanted([group(low=0, high=2), gpu], [TaskKind({}, 5, 600.0)]) == [5, 0]
+
+
+def test_of_two_plain_groups_the_one_with_less_memory_for_each_thread_comes_first():
+    wide, tall = group("z", low=0, threads=8, memory=8 * GIB), group("a", low=0, memory=4 * GIB)
+    assert wanted([wide, tall], [TaskKind({}, 8, 600.0)]) == [1, 0]
+
+
+def test_a_group_that_was_set_to_zero_gets_no_work_that_another_could_run():
+    assert wanted([group("a"), group("b", low=0)], [TaskKind({}, 3, 600.0)]) == [0, 3]
+
+
+def test_an_unmapped_worker_that_is_paused_is_no_capacity():
+    strays = [Worker("stray", "", 4, status="paused")]
+    assert wanted([group(low=0)], [TaskKind({}, 4, 600.0)], strays) == [4]
+
+
+def test_without_the_probe_one_pod_finds_out_whether_waiting_tasks_need_a_gpu():
+    assert wanted([group(low=0), group("gpu", low=0, resources=GPU)], source="stock", unplaced=90) == [
+        1,
+        None,
+    ]

@@ -285,3 +285,32 @@ def test_a_pod_that_has_a_node_and_does_not_start_is_named_once_it_is_overdue(wa
 def test_without_the_probe_an_unmapped_worker_counts_only_if_it_has_no_resources(resources, pods):
     other = Worker("laptop", "elsewhere", 1, resources=resources)
     assert decide(group(low=0), [TaskKind({}, 3, 100.0)], [other], source="stock").wanted == pods
+
+
+@pytest.mark.parametrize(
+    ("fields", "pods"),
+    [({"sole_keys": 1}, 2), ({"sole_keys": 1, "actors": 1}, 0), ({"sole_keys": 1, "status": "paused"}, 0)],
+)
+def test_only_a_leaving_workers_own_results_need_a_recipient(fields, pods):
+    cpu = group(pods=1)
+    decision = decide(cpu, [], workers(cpu, **{"status": "closing_gracefully", "keys": 1} | fields))
+    assert sum(floor.pods for floor in decision.floors if floor.name == "recipient") == pods
+
+
+@pytest.mark.parametrize(("device_data", "pods"), [(False, [1, 0]), (True, [0, 1])])
+def test_results_of_a_gpu_group_stay_with_it_only_if_some_are_in_its_devices(device_data, pods):
+    cpu, gpu = group(pods=1), group("gpu", 1, resources=GPU)
+    crew = [*workers(cpu), *workers(gpu, keys=1, bytes=2**20)]
+    assert [each.for_data for each in decide([cpu, gpu], [], crew, device_data=device_data)] == pods
+
+
+def test_results_are_not_left_to_an_equally_dear_group():
+    first, second = group("a", 1), group("b", 1)
+    crew = [*workers(first), *workers(second, keys=1, bytes=2**20)]
+    assert [each.for_data for each in decide([first, second], [], crew)] == [0, 1]
+
+
+@pytest.mark.parametrize(("size", "pods"), [(GIB // 4, 1), (3 * GIB, 4)])
+def test_with_no_memory_limit_a_worker_is_trusted_with_a_gibibyte_or_what_one_holds(size, pods):
+    cpu = group(pods=4, memory=None)
+    assert decide(cpu, [], workers(cpu, keys=1, bytes=size)).for_data == pods

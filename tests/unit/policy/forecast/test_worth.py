@@ -210,3 +210,51 @@ def test_a_task_that_has_long_waited_behind_endless_ones_gets_a_pod(seconds):
         seen = reading([TaskKind({}, 1, seconds)], workers(cpu, tasks=1, age=age))
         decision = world.see(cpu, seen, after=age)
     assert decision.wanted == 5
+
+
+def after_jobs(gaps, keys=0, pods=4, seconds=20.0):
+    """A group of four pods has had a job before each gap, and one after the last. It now has `pods`."""
+    world, cpu = World(), group(pods=4, high=4, startup=60, prefer="balance")
+    for gap in (1, *gaps):
+        world.see(cpu, reading([TaskKind({}, 8, seconds)], workers(cpu, tasks=1)), gap)
+        world.see(cpu, reading([], workers(cpu, keys=keys)), 10)
+    cpu = group(pods=pods, high=4, startup=60, prefer="balance")
+    return world, cpu
+
+
+def warm(decision):
+    return next((floor.pods for floor in decision.floors if floor.name == "warm"), 0)
+
+
+@pytest.mark.parametrize(("gaps", "pods"), [([20], 1), ([20] * 12, 4)])
+def test_missing_pods_start_between_jobs_only_after_many_close_ones(gaps, pods):
+    world, cpu = after_jobs(gaps, pods=1, seconds=5.0)
+    assert warm(world.see(cpu, reading([], workers(cpu)))) == pods
+
+
+@pytest.mark.parametrize(("gaps", "tasks", "pods"), [([20], 2, 1), ([20] * 12, 2, 2), ([20] * 12, 99, 4)])
+def test_a_run_of_close_jobs_starts_no_more_pods_than_a_job_can_use(gaps, tasks, pods):
+    world, cpu = after_jobs(gaps, pods=1, seconds=5.0)
+    world.see(cpu, reading([TaskKind({}, tasks, 5.0)], workers(cpu)))
+    decision = world.see(cpu, reading([TaskKind({}, tasks, 5.0)], workers(cpu)), after=60)
+    assert warm(decision) == pods
+
+
+@pytest.mark.parametrize(("gaps", "keys", "pods"), [([], 1, 4), ([], 0, 0), ([3000], 1, 0)])
+def test_pods_that_hold_results_wait_for_a_next_pass_unless_the_last_pause_was_too_long(gaps, keys, pods):
+    world, cpu = after_jobs(gaps, keys)
+    assert warm(world.see(cpu, reading([], workers(cpu, keys=keys)))) == pods
+
+
+def test_a_resting_scheduler_is_planned_again_when_its_warm_pods_are_to_go():
+    world, cpu = after_jobs([20])
+    world.see(cpu, reading([], workers(cpu)))
+    assert world.history.due == world.now - 1 + 30
+    assert warm(world.see(cpu, reading([], workers(cpu)), after=29)) == 0
+
+
+def test_a_group_with_no_preference_gets_no_pods_ahead_for_a_neighbours_waiting_tasks():
+    first, second = group("a", 1, high=2, prefer="speed", priority=2), group("b", 1, priority=1)
+    stages = (Stage(40, {}, 600.0, behind=(0,)),)
+    decisions = decide([first, second], [TaskKind({}, 0, 5.0)], workers(first, tasks=1), stages=stages)
+    assert [[f.pods for f in each.floors if f.name == "coming"] for each in decisions] == [[2], []]

@@ -78,3 +78,25 @@ def test_one_watched_start_up_outweighs_all_guesses():
 def test_only_a_running_worker_is_capacity(status):
     cpu = group(pods=2)
     assert decide(cpu, [TaskKind({}, 2, 3600)], [worker(cpu, 0, status=status), worker(cpu, 1)]).wanted == 3
+
+
+@pytest.mark.parametrize(
+    ("fields", "activity"),
+    [
+        ({"hold": "located"}, Activity.LOCATED),
+        ({"hold": "a newer probe's word"}, Activity.PINNED),
+        ({"unstarted": 1}, Activity.SHORT_TASKS),
+        ({"cancelled": 1}, Activity.EMPTY),
+        ({"cancelled": 1, "resources": {"GPU": 1}}, Activity.CANCELLED),
+        ({"cancelled": 1, "resources": {"GPU": 1}, "tasks": 1}, Activity.SHORT_TASKS),
+    ],
+)
+def test_what_a_worker_of_two_threads_has_decides_its_pods_activity(fields, activity):
+    cpu = group(pods=1, threads=2)
+    decision = World().see(cpu, reading([TaskKind({}, 0, 1.0)], workers(cpu, **fields)))
+    assert decision.pods[0].activity is activity
+
+
+def test_a_task_is_long_from_half_the_grace_period():
+    cpu = group(pods=1, grace=20.0)
+    assert World().see(cpu, reading([TaskKind({}, 0, 10.0)], workers(cpu, tasks=1))).for_held == 1

@@ -8,6 +8,7 @@ from dask_hpa import names
 from dask_hpa.model.reading import TaskKind
 from dask_hpa.reasons import Cause
 from tests.unit.world import (
+    GPU,
     START,
     World,
     causes,
@@ -159,3 +160,11 @@ def test_a_shrink_frees_whole_nodes():
 def test_a_pod_that_must_stay_or_is_dear_to_empty_outranks_freeing_its_node(kept_by):
     cpu = on_nodes("abb", low=2)
     assert marked(settle(cpu, reading([], [worker(cpu, 0, **kept_by), *workers(cpu, 1)]))) == ["p1"]
+
+
+def test_a_pod_goes_first_from_the_node_that_it_would_free():
+    cpu = group(pods=[pod("a", node="shared"), pod("b", node="own")])
+    other = group("gpu", [pod("c", node="shared")], resources=GPU)
+    world, seen = World(), reading([], [*workers(cpu), *workers(other)])
+    world.see([cpu, other], seen)
+    assert [patch.name for patch in world.see([cpu, other], seen, after=100)[0].patches] == ["b"]
