@@ -39,12 +39,12 @@ def _protection(view: GroupView, each: PodView) -> Annotations:
 
     It also raises the deletion cost, so that the pod goes last in a shrink that is not ours.
     """
-    group, pod = view.group, each.pod
+    group, pod, starting = view.group, each.pod, not (each.workers or each.blocked)
     # Unless a node's departure can be seen, the protection could keep its pods from ever draining.
     needs = (each.tier is Tier.HELD and group.sees_nodes) or (each.busy and group.settings.protect_busy)
     if pod.protected:
         return {} if needs or view.timer(("unneeded", pod.uid)) < PROTECTION_LASTS else _released(pod)
-    if not needs or pod.node_leaving:
+    if not needs or pod.node_leaving or starting:  # A worker that has just left may seem to be its own.
         return {}
     ours = {key: value for key, value in names.PROTECTIONS.items() if key not in pod.others_protections}
     cost = _cost(names.PROTECTED_COST) if pod.cost is None else {}

@@ -1,6 +1,6 @@
 """The work ahead, counted by resource shape and never expanded into tasks."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -85,12 +85,13 @@ def count_demand(
                 else:
                     blocks[running.kind].short += running.tasks
 
-    ages = [Counter[float]() for _ in blocks]
+    ages = [defaultdict[float, int](int) for _ in blocks]
     for worker in reading.workers:
         if not reading.tasks_move:
             _leave_with(worker, blocks)
         for running in worker.running:  # Ages are rounded, so that a thousand workers make few entries.
-            ages[running.kind][round(running.age, 1 if running.age < 10 else 0)] += running.tasks
+            age = round(running.age) if running.age >= 10 else round(running.age * 10) / 10
+            ages[running.kind][age] += running.tasks
     for block, kind, aged in zip(blocks, reading.kinds, ages, strict=True):
         block.seconds = _length(kind, aged, _guess(block.shape, views))
         block.turns_over = kind.seconds is not None and 2 * min(aged, default=0) != block.seconds
@@ -117,7 +118,7 @@ def _guess(shape: Shape, views: Sequence[GroupView]) -> float:
     return max(tuning.UNKNOWN_TASK, min(startups, default=0) / 2)
 
 
-def _length(kind: TaskKind, ages: Counter[float], guess: float) -> float:
+def _length(kind: TaskKind, ages: Mapping[float, int], guess: float) -> float:
     """If all that run are overdue, they are taken to be half done. One straggler says nothing of its kind."""
     if kind.seconds is None:
         return max(guess, 2 * max(ages, default=0))

@@ -89,6 +89,8 @@ def _found(view: GroupView) -> Iterator[Reason]:
 
 
 def _verdict(each: PodView) -> PodVerdict:
-    tasks = sum([worker.seceded + sum([run.tasks for run in worker.running]) for worker in each.workers])
-    size = sum([worker.bytes for worker in each.workers])
+    tasks = size = 0
+    for worker in each.workers:
+        tasks += worker.seceded + sum([running.tasks for running in worker.running])
+        size += worker.bytes
     return PodVerdict(each.pod.name, each.activity, each.tier, each.pod.cost, tasks, size, bool(each.aside))

@@ -42,6 +42,7 @@ def observe(
         for pod in group.pods:
             each = PodView(pod, matched.get(pod.uid, ()), aside.get(pod.uid, ""))
             (view.draining if pod.terminating else view.active).append(each)
+        view.workers = [worker for each in view.active for worker in each.workers]
         # With either of two watches behind, the wrong size would be guarded, and unmarked pods could go.
         outnumbered = len(view.active) > max(group.replicas, group.status_replicas) and not group.sized_by
         view.watch_lags = outnumbered and view.timer("outnumbered") >= WATCH_LAG

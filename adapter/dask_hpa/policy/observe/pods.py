@@ -18,9 +18,8 @@ _HOLDS = {
 
 def is_long(running: Running, worker: Worker, kind: TaskKind, threshold: float) -> bool:
     """Known to be long, or of a length that nothing predicts."""
-    age, seconds = running.age, kind.seconds or 0
-    if worker.silent > OVERDUE_TASK:
-        age += worker.silent - OVERDUE_TASK
+    age = running.age if worker.silent <= OVERDUE_TASK else running.age + worker.silent - OVERDUE_TASK
+    seconds = kind.seconds or 0
     return age >= threshold or seconds >= threshold or (age >= OVERDUE_TASK and age >= 2 * seconds)
 
 

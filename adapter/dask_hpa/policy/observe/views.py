@@ -63,6 +63,7 @@ class GroupView:
     asks: bool  # Its probe empties a pod before a shrink deletes it.
     active: list[PodView] = field(default_factory=list)
     draining: list[PodView] = field(default_factory=list)
+    workers: Sequence[Worker] = ()  # Of the active pods.
     counts: Counts = field(default_factory=Counts)
     blocked: int = 0
     stalled: float = 0.0
@@ -100,10 +101,6 @@ class GroupView:
     def look_again_at(self, time: float) -> None:
         if time > self.now:
             self.due = min(self.due, time)
-
-    @property
-    def workers(self) -> list[Worker]:
-        return [worker for each in self.active for worker in each.workers]
 
     @property
     def can_be_sized(self) -> bool:

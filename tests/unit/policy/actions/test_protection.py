@@ -65,3 +65,9 @@ def test_a_held_pod_goes_last_in_a_shrink_that_is_not_ours_and_first_once_it_is_
     for _ in range(2):
         cpu = patched(cpu, world.see(cpu, reading([], [worker(cpu, 0), worker(cpu, 1, keys=1)]), after=30))
     assert [(each.cost, each.protected) for each in cpu.pods] == [(names.LEAVING_COST, ()), (None, ())]
+
+
+def test_a_pod_that_may_run_an_unmapped_worker_is_protected_only_once_it_is_past_starting():
+    world, cpu = World(), group(pods=1)
+    seen = reading([], [worker(cpu, 0, name="stranger", actors=1)])
+    assert [len(world.see(cpu, seen, after).patches) for after in (1, 300)] == [0, 1]

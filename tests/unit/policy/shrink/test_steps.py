@@ -188,4 +188,4 @@ def test_a_pod_that_may_run_an_unmapped_worker_is_held_unless_it_can_be_saved(as
     cpu = group(pods=2, has_drain=has_drain)
     crew = [*workers(cpu, stop=1), worker(cpu, 1, name="stranger", keys=holds)]
     decision = World().see(cpu, reading([], crew, shrinks=Shrinks() if asks else None))
-    assert decision.for_held == held
+    assert (decision.for_held, decision.patches) == (held, ())
