@@ -97,8 +97,6 @@ class Collector:
 
     def _changed(self, key: SchedulerKey) -> None:
         scheduler = self._schedulers.get(key)
-        if scheduler and scheduler.rest:  # Its reading is old, so the change is planned with a new one.
-            scheduler.rest.cancel()
         if not self._inventory.has_groups(key):
             if scheduler:
                 self._remove(key)
@@ -106,10 +104,22 @@ class Collector:
             self._add(key)
         elif self._has_woken(key, scheduler):  # At once, or the HPA could read the 0 of the last plan.
             self._plan(key, scheduler)
-        elif not (scheduler.replan or scheduler.rest):
+            self._end_rest(scheduler)
+        elif not scheduler.replan:  # Changes come in bursts.
             turn = scheduler.source.budget.book(scheduler.plan_seconds, clock.now())
             delay = max(self._interval() / 5, turn)
-            scheduler.replan = asyncio.get_running_loop().call_later(delay, self._plan, key, scheduler)
+            scheduler.replan = asyncio.get_running_loop().call_later(delay, self._replan, key, scheduler)
+
+    def _replan(self, key: SchedulerKey, scheduler: _Scheduler) -> None:
+        """A resting scheduler's reading is old, so the change is planned with a new one."""
+        if not self._end_rest(scheduler):
+            self._plan(key, scheduler)
+
+    @staticmethod
+    def _end_rest(scheduler: _Scheduler) -> bool:
+        if scheduler.rest:
+            scheduler.rest.cancel()
+        return scheduler.rest is not None
 
     def _has_woken(self, key: SchedulerKey, scheduler: _Scheduler) -> bool:
         asleep = {
@@ -192,12 +202,12 @@ class Collector:
         return pace.rest_until(snapshot, scheduler.decisions.values(), scheduler.history, self._rules)
 
     async def _rest(self, key: SchedulerKey, scheduler: _Scheduler, until: float) -> bool:
-        """Returns whether a change cut it short."""
+        """Returns whether the probe cut it short."""
         until = pace.on_tick(until, self._interval())
         scheduler.rest = asyncio.create_task(scheduler.source.wait(until - clock.now()))
         await asyncio.wait([scheduler.rest])
-        cut_short = clock.now() < until - CLOCKS_DIFFER
-        if cut_short and not scheduler.rest.cancelled():
+        cut_short = clock.now() < until - CLOCKS_DIFFER and not scheduler.rest.cancelled()
+        if cut_short:
             self._plan(key, scheduler, again=True)  # Holds count from when pods were last wanted: just now.
         return cut_short
 
