@@ -72,7 +72,7 @@ class Replica:
     """A context manager."""
 
     def __init__(self, sandbox, store=None, **settings):
-        self.sandbox, self.store, self.alive = sandbox, store or Store(), True
+        self.sandbox, self.store = sandbox, store or Store()
         ports = dict(zip(("port", "http_port"), sandbox.addresses.free_ports(2), strict=True))
         self.config = Config(host=sandbox.addresses.node, **ports | settings)
         self.reviews = 0
@@ -95,9 +95,7 @@ class Replica:
         self._loop = asyncio.get_running_loop()
         async with connect(str(kubeconfig)) as kube:
             kube.observe = self._count_reviews
-            await Server(
-                self.config, kube, self.store, Telemetry(self.store), lambda: self.alive, self._stopping
-            ).run()
+            await Server(self.config, kube, self.store, Telemetry(self.store), self._stopping).run()
 
     def _count_reviews(self, method, code, seconds):
         self.reviews += method == "POST"

@@ -190,8 +190,6 @@ def test_health_readiness_and_metrics(sandbox, proxy):
         assert starting.secure(CUSTOM, [("X-Remote-User", "system:kube-aggregator")], proxy)[0] == 200
         starting.store.synced = True
         assert starting.plain("/readyz")[0] == starting.plain("/healthz")[0] == 200
-        starting.alive = False
-        assert starting.plain("/healthz")[0] == 503
         assert (
             'dask_hpa_api_requests_total{api="custom",code="503"} 1.0'
             in starting.secure("/metrics", bearer(sandbox.control_plane.token))[1]

@@ -7,7 +7,7 @@ import secrets
 import signal
 import socket
 
-from dask_hpa import clock, scrape
+from dask_hpa import scrape
 from dask_hpa.config import Config
 from dask_hpa.kube.client import Kube, connect
 from dask_hpa.kube.lease import Lease
@@ -25,26 +25,6 @@ from dask_hpa.server.write.waker import Waker
 from dask_hpa.server.write.writer import Writer
 
 log = logging.getLogger(__name__)
-
-STALLED_AFTER = 30.0
-
-
-class _Pulse:
-    """Shows that the event loop still turns, and samples what is cheaper to poll than to report."""
-
-    def __init__(self, lease: Lease, telemetry: Telemetry) -> None:
-        self._lease, self._telemetry = lease, telemetry
-        self._beat = clock.now()
-
-    def alive(self) -> bool:
-        return clock.now() - self._beat < STALLED_AFTER
-
-    async def run(self) -> None:
-        self._telemetry.leader.set_function(lambda: self._lease.held)
-        while True:
-            self._beat = clock.now()
-            self._telemetry.tasks.set(len(asyncio.all_tasks()))
-            await asyncio.sleep(5)
 
 
 async def run(config: Config, kubeconfig: str | None = None, context: str | None = None) -> None:
@@ -72,20 +52,21 @@ async def run(config: Config, kubeconfig: str | None = None, context: str | None
         session = await stack.enter_async_context(scrape.open_session())
         collector = Collector(config, looking, session, inventory, store, telemetry, writers, lease)
         keeper = Keeper(await new_client(), lease, store.learnt, config.namespace, config.name)
-        pulse = _Pulse(lease, telemetry)
+        telemetry.leader.set_function(lambda: lease.held)
+        telemetry.tasks.set_function(lambda: len(asyncio.all_tasks()))
 
         async def collect() -> None:
             await keeper.loaded()  # Or the first plans would let go of pods that are being kept warm.
             await collector.run()
 
-        parts = [garbage.collect_often(), pulse.run(), keeper.run(), collect()]
+        parts = [garbage.collect_often(), keeper.run(), collect()]
         for namespace in config.watch_namespaces or (None,):
             parts += [watch.run() for watch in inventory.watches(await new_client(), namespace)]
 
         async with asyncio.TaskGroup() as tasks:
             background = [tasks.create_task(part) for part in parts]
             leading = tasks.create_task(lease.run())
-            serving = tasks.create_task(Server(config, own, store, telemetry, pulse.alive, stopping).run())
+            serving = tasks.create_task(Server(config, own, store, telemetry, stopping).run())
             await stopping.wait()
             log.info("stopping")
             await keeper.flush()

@@ -38,16 +38,10 @@ Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
 class Server:
     def __init__(
-        self,
-        config: Config,
-        kube: Kube,
-        store: Store,
-        telemetry: Telemetry,
-        alive: Callable[[], bool],
-        stopping: asyncio.Event,
+        self, config: Config, kube: Kube, store: Store, telemetry: Telemetry, stopping: asyncio.Event
     ) -> None:
         self._config, self._kube, self._store = config, kube, store
-        self._telemetry, self._alive, self._stopping = telemetry, alive, stopping
+        self._telemetry, self._stopping = telemetry, stopping
         self._tls, answers = Tls(), Answers(store, config.watch_namespaces)
         self._aggregated = Aggregated(kube, self._tls, answers)
         self._keda, self._scrapers = keda.Keda(answers, config.json_token_file), Scrapers(kube)
@@ -107,8 +101,8 @@ class Server:
         if request.method not in ("GET", "HEAD"):
             return refuse(405, "only GET is allowed")
         match request.path:
-            case "/healthz":
-                return _health([] if self._alive() else ["a loop has stalled"])
+            case "/healthz":  # Everything runs on one loop, so a stalled adapter gives no answer at all.
+                return _health([])
             case "/readyz":
                 return _health(self._unready())
             case "/metrics" if self._config.public_metrics:
