@@ -1,6 +1,8 @@
+import math
+
 import pytest
 
-from tests.benchmarks.race.best_case import best_job_seconds
+from tests.benchmarks.race.best_case import best_job_seconds, least_cost, trades
 from tests.benchmarks.race.scenarios import GPU
 from tests.benchmarks.work import Group, Job, Workload, flat, staged
 
@@ -28,3 +30,14 @@ def test_the_best_case_of_the_race(groups, jobs, at_once, behind_an_hpa):
     scenario = Workload(groups, jobs)
     assert best_job_seconds(scenario) == pytest.approx(at_once)
     assert best_job_seconds(scenario, hpa_period=15) == pytest.approx(behind_an_hpa)
+
+
+def test_a_program_may_be_given_fewer_pods_after_its_first_job():
+    scenario = Workload([Group("a", 0, 2, 7)], [Job(flat([10] * 2), pause=5)] * 2)
+    assert trades(scenario, 3) == [(60, 60), (50, 70), (40, 80)]
+
+
+@pytest.mark.parametrize(("most_time", "cost"), [(0.4, math.inf), (0.5, 2), (0.75, 1), (1, 0.5)])
+def test_the_least_cost_lets_one_program_be_slow_for_another(most_time, cost):
+    options = [(100, 50), (50, 200)]
+    assert least_cost([options] * 2, [(100, 100)] * 2, most_time) == pytest.approx(cost)

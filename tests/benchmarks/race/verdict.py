@@ -2,7 +2,7 @@
 
 import statistics
 
-from tests.benchmarks.race.best_case import best_job_seconds
+from tests.benchmarks.race.best_case import best_job_seconds, least_cost, trades
 from tests.benchmarks.race.contenders import PEERS
 from tests.benchmarks.race.scenarios import COLLECTIONS, SCENARIOS, SLEEPING
 
@@ -25,6 +25,12 @@ def judge(results, hpa_period):
     for kind, scenarios, most_time, most_pods in TARGETS:
         if judged := [name for name in always if name in scenarios]:
             _print_ratios(runs, judged, f"always finishes, of the {kind}", hpa_period)
+            if scenarios is COLLECTIONS:
+                theirs = [[_mean(runs[OPERATOR][name], m) for m in ("job_s", "pod_s")] for name in judged]
+                least = least_cost([trades(scenarios[name]) for name in judged], theirs, most_time)
+                print(
+                    f"Best case at a job time of {most_time}, with no HPA to wait for: pod-seconds {least:.2f}"
+                )
             job, pods = (_ratio(runs, DASK_HPA, judged, m) for m in ("job_s", "pod_s"))
             misses += [f"{kind}: job time is {job:.2f} of the operator's"] * (job > most_time)
             misses += [f"{kind}: pod-seconds are {pods:.2f} of the operator's"] * (pods > most_pods)

@@ -14,8 +14,8 @@ HPA_PERIOD, HPA_TOLERANCE = 15, 0.1
 ASLEEP = 240 * HPA_PERIOD
 # The adapter reads every second, and so does this around a job's start or end and during a shrink.
 READING_PERIOD = 5
-# From a deleted pod's last task to its end, in the race. Its drain hook must start a Python of its own.
-DRAINED_STOP = 8
+# From a deleted pod's last task to its end, when several go at once. Each drain hook starts a Python.
+DRAINED_STOP = 3
 
 
 class DaskHpa:
