@@ -28,9 +28,7 @@ def judge(results, hpa_period):
             if scenarios is COLLECTIONS:
                 theirs = [[_mean(runs[OPERATOR][name], m) for m in ("job_s", "pod_s")] for name in judged]
                 least = least_cost([trades(scenarios[name]) for name in judged], theirs, most_time)
-                print(
-                    f"Best case at a job time of {most_time}, with no HPA to wait for: pod-seconds {least:.2f}"
-                )
+                print(f"Best case with no HPA to wait for: job time {most_time} for pod-seconds {least:.2f}")
             job, pods = (_ratio(runs, DASK_HPA, judged, m) for m in ("job_s", "pod_s"))
             misses += [f"{kind}: job time is {job:.2f} of the operator's"] * (job > most_time)
             misses += [f"{kind}: pod-seconds are {pods:.2f} of the operator's"] * (pods > most_pods)
