@@ -73,7 +73,8 @@ def judge_drain(view: GroupView, losers: Sequence[Pod]) -> None:
             if seen.at > past.judged or again:
                 failure, judged = seen, max(judged, seen.at)
         elif seen.at > past.judged and now - seen.at >= DRAIN_SETTLES:
-            had_scheduler = now - seen.at > watched or (since is not None and since <= seen.at)
+            # An Event's time is cut to the whole second.
+            had_scheduler = now - seen.at > watched or (since is not None and int(since) <= seen.at)
             failure, judged = seen if had_scheduler and not again else failure, max(judged, seen.at)
     for pod in losers:
         deleted = all(each.pod.uid != pod.uid for each in view.active) and group.template in ("", pod.owner)

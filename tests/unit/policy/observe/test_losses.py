@@ -121,6 +121,14 @@ def test_a_hook_that_ended_with_its_scheduler_did_not_fail():
     assert [world.see(cpu, holders(cpu), after=5).has(Cause.DRAIN_FAILED) for _ in range(2)] == [False] * 2
 
 
+def test_a_hook_that_failed_within_the_second_of_the_first_reading_did_fail():
+    world, cpu = World(), group(pods=3)
+    world.miss(cpu)
+    world.see(cpu, holders(cpu), after=1.3)
+    cpu = replace(cpu, hook_failures=(HookFailure("gone", int(world.now)),))
+    assert world.see(cpu, holders(cpu), after=5).has(Cause.DRAIN_FAILED)
+
+
 def test_a_new_replica_finds_the_failure_in_the_events():
     cpu = group(pods=3, hook_failures=(HookFailure("gone", START - 600),))
     assert Cause.DRAIN_FAILED in causes(World().see(cpu, holders(cpu)))
