@@ -229,8 +229,8 @@ async def measure(load, tasks, workers, rate, seconds):
     meter = Meter()
     async with Scheduler(host="127.0.0.1", dashboard=False, dashboard_address="127.0.0.1:0") as scheduler:
         meter.watch(route.Route, "_execute")
-        meter.watch(handover.Handover, "run")
-        meter.watch(weights.Weights, "run")
+        meter.watch(handover.Handover, "one_round")
+        meter.watch(weights.Weights, "one_round")
         meter.watch_surveys()
         os.environ["DASK_HPA_POD_UID"] = "a-key"  # With one, it also watches for what holds a worker.
         probe.dask_setup(scheduler)

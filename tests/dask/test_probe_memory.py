@@ -34,8 +34,24 @@ def whole_reply(cluster):
         return json.load(reply)
 
 
-def test_results_that_wrap_arrays_count_in_full_and_a_leak_does_not(cluster):
+def make_one_round_of_weighing_fail(cluster):
+    def fail_once(scheduler):
+        probe = scheduler.plugins["dask-hpa"].recount.__globals__
+        sound = probe["unmanaged"]
+
+        def failing(worker):
+            probe["unmanaged"], scheduler.has_failed = sound, True
+            raise KeyError("a field that Dask has renamed")
+
+        probe["unmanaged"], scheduler.has_failed = failing, False
+
+    cluster.ask(fail_once)
+    wait_until(lambda: cluster.ask(lambda scheduler: scheduler.has_failed), "the error")
+
+
+def test_results_that_wrap_arrays_count_in_full_and_a_leak_does_not_even_after_an_error(cluster):
     cluster.pod("--memory-limit", "2GiB").joined()
+    make_one_round_of_weighing_fail(cluster)
 
     def fit(n):
         class Model:

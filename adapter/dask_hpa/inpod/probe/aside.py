@@ -65,13 +65,9 @@ class Aside:
                 locks.setdefault(group, []).append(sender)
         return {"pods": pods, "locks": locks, "restarting": bool(self.holds.restarts)}
 
-    async def run(self) -> None:
-        while self.scheduler.status.name not in ("closing", "closed"):
-            await asyncio.sleep(REVIEW_EVERY)
-            try:
-                self.review()
-            except Exception:
-                logger.exception("dask-hpa: could not look after the workers that are set aside")
+    async def one_round(self) -> None:
+        await asyncio.sleep(REVIEW_EVERY)
+        self.review()
 
     def review(self) -> None:
         """Sets aside what should be, and puts back what should not, in one turn of the scheduler's loop."""

@@ -8,7 +8,7 @@ from distributed.stealing import WorkStealing
 
 from dask_hpa.inpod.probe.ledger import Ledger
 from dask_hpa.inpod.probe.needs import MIN_AMOUNT, Needs, fits, needs_of, take
-from dask_hpa.inpod.probe.slices import Steps, in_slices, logger
+from dask_hpa.inpod.probe.slices import Steps, in_slices
 from dask_hpa.inpod.probe.threads import cancelled_threads, holding_threads, load
 
 HANDOVER_SHARE = 0.003  # Of the scheduler's time.
@@ -45,15 +45,9 @@ class Handover:
         extensions = self.scheduler.extensions
         self.stealing = extensions["stealing"] = extensions.get("stealing") or Handshake(self.scheduler)
 
-    async def run(self) -> None:
-        pause = MIN_PAUSE
-        while self.scheduler.status.name not in ("closing", "closed"):
-            await asyncio.sleep(pause)
-            try:
-                pause = min(max(await in_slices(self.steps()) / HANDOVER_SHARE, MIN_PAUSE), MAX_PAUSE)
-            except Exception:
-                logger.exception("dask-hpa: could not hand tasks over; trying again in a minute")
-                pause = 60
+    async def one_round(self) -> None:
+        spent = await in_slices(self.steps())
+        await asyncio.sleep(min(max(spent / HANDOVER_SHARE, MIN_PAUSE), MAX_PAUSE))
 
     def steps(self) -> Steps:
         yield from self.fill_free_threads()

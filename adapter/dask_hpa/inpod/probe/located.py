@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 from weakref import WeakSet
 
-from dask_hpa.inpod.probe.slices import Steps, in_slices, logger
+from dask_hpa.inpod.probe.slices import Steps, in_slices
 from dask_hpa.inpod.probe.wrap import watch_calls
 from dask_hpa.inpod.remote import Source, run_remotely
 
@@ -56,16 +56,12 @@ class Located:
     def is_in_doubt(self, task: Any) -> bool:
         return (task.key in self.asked or task.key in self.checking) and task not in self.fetched
 
-    async def run(self) -> None:
-        while self.scheduler.status.name not in ("closing", "closed"):
-            since, self.checking, self.asked = self.first_asked - CLOCKS_DIFFER, self.asked, Counter()
-            try:
-                for looks_left in reversed(range(MOST_LOOKS)):
-                    await asyncio.sleep(FETCH_BEGINS_WITHIN)
-                    if not await self.check(since, looks_left == 0):
-                        break
-            except Exception:
-                logger.exception("dask-hpa: could not tell which results a client has located")
+    async def one_round(self) -> None:
+        since, self.checking, self.asked = self.first_asked - CLOCKS_DIFFER, self.asked, Counter()
+        for looks_left in reversed(range(MOST_LOOKS)):
+            await asyncio.sleep(FETCH_BEGINS_WITHIN)
+            if not await self.check(since, looks_left == 0):
+                break
 
     async def check(self, since: float, last: bool) -> bool:
         """Returns whether some keys are still in doubt."""

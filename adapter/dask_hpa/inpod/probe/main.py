@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, TypeVar
 
@@ -27,6 +27,7 @@ from dask_hpa.inpod.probe.waiters import Waiters
 from dask_hpa.inpod.probe.weights import Weights
 
 SHUFFLE_WAIT = "5m"
+PAUSE_AFTER_ERROR = 5.0
 
 Part = TypeVar("Part")
 
@@ -48,6 +49,16 @@ def shuffle_wait() -> float:
         return float(parse_timedelta(SHUFFLE_WAIT))
 
 
+async def repeat(scheduler: Any, ability: str, one_round: Callable[[], Awaitable[None]]) -> None:
+    """No error ends an ability for good."""
+    while scheduler.status.name not in ("closing", "closed"):
+        try:
+            await one_round()
+        except Exception:
+            logger.exception("dask-hpa: the probe's ability '%s' failed, and will be tried again", ability)
+            await asyncio.sleep(PAUSE_AFTER_ERROR)
+
+
 def start_parts(scheduler: Any) -> None:
     ledger, loops = Ledger(scheduler), _loops.setdefault(scheduler.id, [])
     scheduler.add_plugin(ledger, name=Ledger.name)
@@ -62,8 +73,8 @@ def start_parts(scheduler: Any) -> None:
             logger.warning("dask-hpa: this Dask does not allow the probe's ability '%s': %r", ability, error)
             return None
         exchange.abilities.append(ability)
-        if hasattr(part, "run"):
-            loops.append(asyncio.ensure_future(part.run()))
+        if hasattr(part, "one_round"):
+            loops.append(asyncio.ensure_future(repeat(scheduler, ability, part.one_round)))
         return part
 
     wait = shuffle_wait()

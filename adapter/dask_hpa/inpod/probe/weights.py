@@ -44,7 +44,7 @@ class Weights:
         self.scheduler = scheduler
         self.when_empty: dict[str, int] = {}  # Each worker's unmanaged memory while it had no result.
         self.weighed: dict[str, Weighing] = {}
-        self.asking: set[str] = set()
+        self.asking: dict[str, asyncio.Future[None]] = {}
 
     def hidden_bytes(self, worker: Any) -> int:
         """What its results take beyond Dask's count. Growth that is not yet weighed counts in full."""
@@ -62,23 +62,19 @@ class Weights:
         of_tasks = worker.processing and last.keys == len(worker.has_what)
         return growth if growth > notable and not of_tasks else 0
 
-    async def run(self) -> None:
-        asks: set[asyncio.Future[None]] = set()
-        while self.scheduler.status.name not in ("closing", "closed"):
-            workers = list(self.scheduler.workers.values())
-            await asyncio.sleep(LOOK_EVERY * (1 + len(workers) // 200))
-            for known in (self.when_empty, self.weighed):
-                for address in known.keys() - self.scheduler.workers.keys():
-                    del known[address]
-            for worker in workers:
-                if not worker.has_what:
-                    self.weighed.pop(worker.address, None)
-                    if not worker.processing:
-                        self.when_empty[worker.address] = unmanaged(worker)
-                elif len(self.asking) < WEIGHED_AT_ONCE and self.is_due(worker):
-                    self.asking.add(worker.address)
-                    asks.add(ask := asyncio.ensure_future(self.ask(worker)))
-                    ask.add_done_callback(asks.discard)
+    async def one_round(self) -> None:
+        workers = list(self.scheduler.workers.values())
+        await asyncio.sleep(LOOK_EVERY * (1 + len(workers) // 200))
+        for known in (self.when_empty, self.weighed):
+            for address in known.keys() - self.scheduler.workers.keys():
+                del known[address]
+        for worker in workers:
+            if not worker.has_what:
+                self.weighed.pop(worker.address, None)
+                if not worker.processing:
+                    self.when_empty[worker.address] = unmanaged(worker)
+            elif len(self.asking) < WEIGHED_AT_ONCE and self.is_due(worker):
+                self.asking[worker.address] = asyncio.ensure_future(self.ask(worker))
 
     def is_due(self, worker: Any) -> bool:
         last = self.weighed.get(worker.address) or Weighing()
@@ -103,7 +99,7 @@ class Weights:
         except Exception as error:
             logger.warning("dask-hpa: %s could not weigh its results: %r", worker.address, error)
         finally:
-            self.asking.discard(worker.address)
+            del self.asking[worker.address]
         self.weighed[worker.address] = Weighing(time.monotonic(), *state, *found)
 
 
