@@ -198,7 +198,7 @@ class _Control:
             pod = scheduler_pod(objects, scheduler_of_cluster(self.cluster.name))
             if not has_current_probe(pod["spec"]):
                 await start_probe(self.cluster.scheduler_comm, pod["metadata"]["uid"])
-        except (OSError, KubeError) as error:
+        except (OSError, RuntimeError, KubeError) as error:
             cure = "call `adapt` again, or create the cluster from `dask_hpa.prepare(spec)`"
             note_no_probe(plan, f"it could not be started ({error})", cure)
 

@@ -1,25 +1,14 @@
 """Starts the probe in a scheduler that is running, so that a notebook's cluster needs no restart."""
 
-import pickle
 from typing import Any
 
 from dask_hpa.attach.scheduler import POD_UID, packed_probe
+from dask_hpa.inpod.remote import Source, run_remotely
 
-
-class _FunctionFromText:
-    """Unpickles as a function, whichever version of Python the scheduler has."""
-
-    def __init__(self, text: str) -> None:
-        self._text = text
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return eval, (self._text, {})
+_RUN = Source("lambda source, dask_scheduler: exec(source, {'scheduler': dask_scheduler})")
 
 
 async def start_probe(scheduler: Any, pod_uid: str) -> None:
-    """`scheduler` is a connection to it. A probe that runs already stays. Raises OSError."""
+    """`scheduler` is a connection to it. A probe that runs already stays. Raises OSError or RuntimeError."""
     source = f"import os; os.environ[{POD_UID!r}] = {pod_uid!r}; {packed_probe()}; dask_setup(scheduler)"
-    function = _FunctionFromText("lambda source, dask_scheduler: exec(source, {'scheduler': dask_scheduler})")
-    reply = await scheduler.run_function(function=pickle.dumps(function, 4), args=pickle.dumps((source,), 4))
-    if reply["status"] != "OK":
-        raise OSError(reply.get("exception_text"))
+    await run_remotely(scheduler.run_function, _RUN, source=source)
