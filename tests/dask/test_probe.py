@@ -54,8 +54,10 @@ async def test_each_task_counts_once_and_no_key_shows(probed):
     futures += probed.client.map(held, range(100, 125), key="private")
     blocked = probed.client.submit(len, futures)
     await probed.runnable(36)
+    (worker,) = probed.scheduler.workers.values()
+    await until(lambda: len(worker.executing) == 4)  # Before a heartbeat, the probe guesses which four.
 
-    reading = await probed.reading(lambda r: len(starts) == 4 and running(r.workers[0]) == 4)
+    reading = await probed.read()
 
     assert (unstarted(reading, GPU=1), unstarted(reading)) == (5, 27)
     assert named(reading, "gpu").unstarted == 32 - len(probed.scheduler.queued)
