@@ -71,3 +71,18 @@ def test_a_pod_that_may_run_an_unmapped_worker_is_protected_only_once_it_is_past
     world, cpu = World(), group(pods=1)
     seen = reading([], [worker(cpu, 0, name="stranger", actors=1)])
     assert [len(world.see(cpu, seen, after).patches) for after in (1, 300)] == [0, 1]
+
+
+def test_protection_leaves_a_deletion_cost_that_a_user_set():
+    cpu = group(pods=[pod("a", cost=7)])
+    assert names.DELETION_COST not in decide(cpu, LONG, workers(cpu, tasks=1)).patches[0].annotations
+
+
+def test_a_pod_that_its_user_has_protected_in_every_way_is_not_written_to():
+    cpu = group(pods=[pod("a", others_protections=tuple(names.PROTECTIONS))])
+    assert decide(cpu, LONG, workers(cpu, tasks=1)).patches == ()
+
+
+def test_an_idle_pod_that_has_joined_is_not_protected():
+    cpu = group(pods=1, protect_busy=True)
+    assert decide(cpu, [], workers(cpu)).patches == ()

@@ -3,9 +3,9 @@
 import pytest
 from msgspec.structs import replace
 
-from dask_hpa.model.reading import TaskKind
+from dask_hpa.model.reading import ClientWaits, Shrinks, TaskKind
 from dask_hpa.reasons import Cause
-from tests.unit.world import GPU, World, causes, group, reading, with_hpa, workers
+from tests.unit.world import GPU, World, causes, group, patched, reading, with_hpa, worker, workers
 
 QUOTA = "exceeded quota: team, requested: pods=1, used: pods=2"
 DEVICES = "exceeded quota: team, requested: requests.nvidia.com/gpu=1, used: requests.nvidia.com/gpu=1"
@@ -56,3 +56,31 @@ def test_a_group_gives_way_no_further_than_its_pods_are_marked():
     cpu = group(pods=3, window=0)
     _, decision = World().see([refused(), cpu], reading(TASKS, workers(cpu, tasks=0, actors=1)))
     assert decision.resize is None
+
+
+def test_a_group_gives_way_only_with_pods_that_are_empty_and_keeps_their_lock_after_the_write():
+    cpu, world = group(pods=2), World()
+
+    def see(turn, state, after=1):
+        shrinks = Shrinks({"uid-cpu-p0": state} if state else {}, {"uid-cpu": ("",)})
+        crew = [worker(cpu, 0, aside=bool(state)), worker(cpu, 1)]
+        seen = reading(TASKS, crew, shrinks=shrinks, waits=ClientWaits(turn))
+        return world.see([refused(), cpu], seen, after)[1]
+
+    assert [see(1, "").resize, see(2, "", after=20).resize, see(3, "emptying").resize] == [None] * 3
+    cpu = patched(cpu, see(4, "empty"))
+    assert see(5, "empty").resize.replicas == 1
+    assert see(6, "recalled").resize is None and world.history.advice.locks == ("uid-cpu",)
+
+
+def test_a_group_that_gives_way_keeps_the_pods_that_its_own_tasks_need():
+    cpu, world = group(pods=3), World()
+    seen = reading([*TASKS, TaskKind({}, 2, 9.0)], workers(cpu))
+    for after in (1, 20, 1):
+        decision = world.see([refused(), cpu], seen, after)[1]
+        cpu = patched(cpu, decision)
+    assert decision.resize.replicas == 2
+
+
+def test_a_paused_group_is_not_resized_to_ask_again():
+    assert size_set_once_room_is_freed(refused(paused=True)) is None

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from dask_hpa.model.reading import TaskKind
+from dask_hpa.model.reading import TaskKind, Worker
 from dask_hpa.reasons import Cause
 from tests.unit.world import (
     START,
@@ -45,3 +45,20 @@ def test_a_pod_that_never_joined_is_only_reported_even_beside_one_that_did():
     world.see(cpu, seen)
     decision = world.see(cpu, seen, after=9999)
     assert (decision.reap, causes(decision)[0]) == (None, Cause.NEVER_JOINED)
+
+
+def reaped(cpu, others=()):
+    world = World()
+    world.see(cpu, reading([], workers(cpu)))
+    seen = reading([], [*workers(cpu, 1), *others])
+    return [world.see(cpu, seen, after).reap for after in (1, 300)][-1]
+
+
+def test_nothing_is_reaped_where_that_is_off_or_a_worker_of_no_known_pod_may_be_its_own():
+    assert reaped(group(pods=2))
+    assert not reaped(group(pods=2, may_reap=False))
+    assert not reaped(group(pods=2), [Worker("stranger", "10.9.9.9", 1)])
+
+
+def test_nothing_is_reaped_while_the_watches_disagree():
+    assert not reaped(group(pods=2, replicas=1, status_replicas=1))

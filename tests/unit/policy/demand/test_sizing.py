@@ -328,3 +328,41 @@ def test_without_the_probe_one_pod_finds_out_whether_waiting_tasks_need_a_gpu():
         1,
         None,
     ]
+
+
+def test_a_need_of_zero_limits_no_slot():
+    assert wanted([group(low=0, threads=4)], [TaskKind({"GPU": 0.0}, 8, 100.0)]) == [2]
+
+
+def test_a_fixed_plain_group_keeps_only_plain_tasks_off_gpus():
+    fixed = group("fixed", 1, hpas=(), resources={"licence": 1.0})
+    gpu = group("gpu", low=0, resources=GPU | {"licence": 1.0})
+    assert wanted([fixed, gpu], [TaskKind({"licence": 1.0}, 3, 100.0)], workers(fixed))[1] == 2
+
+
+def test_a_fixed_gpu_group_does_not_keep_plain_tasks_from_another():
+    fixed, gpu = group("fixed", 1, hpas=(), resources=GPU), group("gpu", low=0, resources=GPU)
+    assert wanted([fixed, gpu], [TaskKind({}, 3, 100.0)], workers(fixed))[1] == 2
+
+
+def test_work_that_waits_for_blocked_pods_is_not_charged_to_their_group_twice():
+    cpu = group(low=0, replicas=2, create_failure="exceeded quota: team")
+    assert wanted([cpu], [TaskKind({}, 3, 100.0)]) == [3]
+
+
+def test_a_stalled_pod_is_not_wanted_for_another_groups_tasks():
+    cpu, gpu = group(pods=1), group("gpu", low=0, resources=GPU)
+    assert wanted([cpu, gpu], [TaskKind(GPU, 1, 100.0)], workers(cpu, status="paused")) == [0, 1]
+
+
+def test_brief_tasks_keep_a_pod_of_a_dearer_group_if_only_that_has_one():
+    cpu, gpu = group(low=0), group("gpu", 1, low=0, resources=GPU)
+    assert wanted([cpu, gpu], [], workers(gpu), finished=7) == [0, 1]
+
+
+@pytest.mark.parametrize(("tasks", "pods"), [(90, 4), (290, 41), (1000, 183)])
+def test_new_pods_are_bought_only_for_the_tasks_that_will_be_left_when_they_join(tasks, pods):
+    cpu = group(pods=4, high=999, startup=30)
+    long = [worker(cpu, 0, tasks=1, kind=1, age=40)]
+    kinds = [TaskKind({}, tasks, 1.0), TaskKind({}, 0, 3600.0)]
+    assert wanted([cpu], kinds, [*long, *workers(cpu, 1)]) == [pods]

@@ -319,3 +319,37 @@ def test_a_schedule_asks_two_start_ups_ahead_for_slow_pods():
         world.now = datetime.fromisoformat(moment).timestamp()
         numbers.append(world.see(slow, reading([], workers(slow))).wanted)
     assert numbers == [0, 4]
+
+
+def test_a_warm_up_ends_on_time_although_its_scheduler_rests():
+    world = World()
+    world.see(group(low=0, warm=WarmUp(2, START + 9)), reading())
+    assert world.history.due == START + 9
+
+
+def test_a_warm_up_starts_no_pod_for_a_scheduler_that_is_gone():
+    cpu = group(low=0, warm=WarmUp(2, START + 9999))
+    assert World().miss(cpu, after=600, absent_since=START).wanted == 0
+
+
+def test_a_waiting_client_gets_a_pod_in_the_place_of_one_that_is_paused():
+    cpu = group(pods=2)
+    crew = [worker(cpu, 0, status="paused"), worker(cpu, 1)]
+    assert wanted([cpu], [], crew, waits=ClientWaits(workers=1)) == [2]
+
+
+def test_a_granted_request_keeps_the_pods_that_a_lowered_maximum_allows():
+    decisions, _ = answered([CPU], Request(1, 9, granted=True))
+    assert decisions[0].wanted == 4
+
+
+def test_the_operators_name_for_a_group_beats_one_that_only_ends_like_it():
+    groups = [
+        group(f"{name}-workers", low=0, labels={names.WORKER_GROUP_LABEL: name}) for name in ("a", "b-a")
+    ]
+    assert answered(groups, Request(1, 1, "a"))[1].group == "a-workers"
+
+
+def test_a_request_that_no_group_is_large_enough_for_is_refused_by_the_plain_one():
+    groups = [CPU, group("gpu", low=0, high=6, resources=GPU)]
+    assert "the maximum of team-cpu" in answered(groups, Request(1, 9))[1].refusal

@@ -314,3 +314,60 @@ def test_results_are_not_left_to_an_equally_dear_group():
 def test_with_no_memory_limit_a_worker_is_trusted_with_a_gibibyte_or_what_one_holds(size, pods):
     cpu = group(pods=4, memory=None)
     assert decide(cpu, [], workers(cpu, keys=1, bytes=size)).for_data == pods
+
+
+def test_a_worker_with_no_results_needs_no_successor():
+    cpu = group(pods=2, lifetime=Lifetime(3600))
+    crew = [replace(worker(cpu, 0), age=3590), replace(worker(cpu, 1, keys=1), age=10)]
+    assert decide(cpu, [], crew).wanted == 1
+
+
+def test_only_a_leaving_workers_results_count_as_stuck():
+    cpu, world = group(pods=[pod("old", terminating=True), pod("stays")]), World()
+    crew = [worker(cpu, 0, status="closing_gracefully"), worker(cpu, 1, keys=3, sole_keys=3)]
+    assert [world.see(cpu, reading([], crew), after).wanted for after in (1, 60)] == [1, 1]
+
+
+@pytest.mark.parametrize(("staying", "pods"), [(0, 1), (1, 0)])
+def test_without_the_probe_results_count_as_stuck_only_where_no_pod_is_left(staying, pods):
+    cpu, world = group(pods=[pod("old", terminating=True), pod("stays")][: 1 + staying], low=0), World()
+    seen = reading([], [worker(cpu, 0, **LEAVING), *workers(cpu, 1)], "stock")
+    floors = [world.see(cpu, seen, after).floors for after in (1, 60)][-1]
+    assert sum(floor.pods for floor in floors if floor.name == "recipient") == pods
+
+
+def test_unexplained_memory_keeps_only_the_pods_that_it_would_fill():
+    cpu = group(pods=4)
+    assert decide(cpu, [], workers(cpu, keys=1, bytes=40, unweighed=GIB), source="stock").wanted == 2
+
+
+def test_the_smallest_holders_results_go_first_to_a_cheaper_group_with_little_room():
+    cpu, gpu = group(pods=1, high=1), group("gpu", 3, resources=GPU, memory=64 * GIB)
+    sizes = [GIB * 3 // 2, GIB, GIB]
+    crew = [*workers(cpu), *(worker(gpu, n, keys=1, bytes=size) for n, size in enumerate(sizes))]
+    assert decide([cpu, gpu], [], crew)[0].data_bytes == 2 * GIB
+
+
+@pytest.mark.parametrize(
+    ("cheaper", "holder"),
+    [
+        ({"replicas": 1, "create_failure": "exceeded quota: team"}, {}),
+        ({"hpas": ()}, {}),
+        ({}, {"actors": 1}),
+    ],
+    ids=["blocked", "fixed at zero", "the holder stays anyway"],
+)
+def test_abandoned_results_stay_where_no_cheaper_pod_would_come_or_help(cheaper, holder):
+    world, cpu, gpu = World(), group(low=0, **cheaper), group("gpu", 1, low=0, resources=GPU)
+    seen = reading([], workers(gpu, keys=1, bytes=9, **holder))
+    assert [world.see([cpu, gpu], seen, after=100)[1].for_data for _ in range(2)] == [1, 1]
+
+
+def test_results_that_outgrow_the_group_keep_the_pods_that_were_asked_for():
+    cpu = group(pods=[pod("full"), *map(pending, "abcd")])
+    assert decide(cpu, [], workers(cpu, stop=1, keys=1, bytes=20 * GIB)).for_data == 5
+
+
+def test_a_worker_is_never_filled_beyond_the_share_at_which_dask_spills():
+    cpu = group(pods=2, memory=10 * GIB)
+    assert decide(cpu, [], workers(cpu, keys=1, bytes=GIB * 13 // 4)).for_data == 2

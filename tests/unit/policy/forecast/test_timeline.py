@@ -158,3 +158,51 @@ def test_the_wait_is_the_one_that_would_have_gained_most(gaps, kept, starts):
 )
 def test_a_job_is_expected_only_if_most_came_at_one_interval_and_misses_cost_little(gaps, expected):
     assert after([0, *gaps])[0].expected == expected
+
+
+def test_a_stage_is_not_forecast_to_start_before_its_inputs_or_its_slots_are_there():
+    def end(tasks, slots):
+        first, second = Block((("GPU", 1),), 1, 100.0), Block((), tasks, 10.0, parents=(0,), depth=1)
+        return forecast([first, second], {(("GPU", 1),): [(0.0, 1)], (): slots})[1].end
+
+    assert [end(tasks, [(0.0, 1), (50.0, 1)]) for tasks in (4, 20)] == [120, 205]
+    assert end(2, [(0.0, 1), (105.0, 1), (500.0, 1)]) == 115
+
+
+def test_a_block_ends_no_sooner_than_its_running_tasks_or_than_one_whole_task():
+    assert forecast([Block((), 1, 10.0, Counter({70.0: 1}))], {(): [(0.0, 1)]})[0].end == 70
+
+
+def test_a_chain_is_never_taken_for_more_chains_than_it_has_tasks():
+    stage = Stage(2, {}, 5.0, behind=(0,), chained=True)
+    assert blocks(TaskKind({}, 9, 1.0), stages=(stage,))[1].tasks == 2
+
+
+@pytest.mark.parametrize(("inputs", "guess"), [(0.01, 2), (600.0, 20)])
+def test_the_guess_for_an_unknown_stage_is_bounded_both_ways(inputs, guess):
+    assert blocks(TaskKind({}, 1, inputs), stages=(Stage(1, behind=(0,)),))[1].seconds == guess
+
+
+def test_idle_slots_are_free_at_once_and_a_blocked_pod_brings_none():
+    cpu = group(pods=[pod("cpu-0"), pending("stuck", START - 999), pending("new", START - 2)])
+    capacity = capacity_of(route_of(Demand(()), pools_of([view_of(cpu, 1)], [])), 1.0)
+    assert sorted(capacity.slots) == [(0, 1), (3, 1)]
+
+
+def test_the_bands_end_at_the_maximum():
+    assert [band.pods for band in after([0], 99, prices=TERMS._replace(most=6))] == [1, 2, 4, 6]
+
+
+def test_a_job_wider_than_the_maximum_is_priced_as_one_of_that_width():
+    assert TERMS.job_cost(8000, 99, 0) == TERMS.job_cost(8000, 8, 0)
+    assert [TERMS.second_worth(width) for width in (0, 99)] == [1, 8]
+
+
+def test_no_pod_waits_for_a_job_for_more_than_an_hour():
+    (band,) = after([0, *[3500] * 9], prices=TERMS._replace(delay=9000.0, start_cost=9000.0))
+    assert band.until == 3600
+
+
+def test_an_unchanged_history_of_jobs_is_not_stored_again():
+    first = follow_arrivals(Arrivals(), 1, (9, 1), TERMS, 0)
+    assert follow_arrivals(first, 1, (9, 1), TERMS, 50) is first

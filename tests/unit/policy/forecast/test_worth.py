@@ -258,3 +258,30 @@ def test_a_group_with_no_preference_gets_no_pods_ahead_for_a_neighbours_waiting_
     stages = (Stage(40, {}, 600.0, behind=(0,)),)
     decisions = decide([first, second], [TaskKind({}, 0, 5.0)], workers(first, tasks=1), stages=stages)
     assert [[f.pods for f in each.floors if f.name == "coming"] for each in decisions] == [[2], []]
+
+
+def test_pods_that_hold_results_are_kept_for_each_further_pass_of_a_loop():
+    assert Days().jobs(1, 70, lasting=5).idle(70, holders=4).wanted == 4
+
+
+def test_a_resting_scheduler_is_planned_again_when_an_expected_job_is_near():
+    days = Days(keeps_pods=False).jobs(1, *[3540] * 6)
+    days.idle(100)
+    assert days.world.history.due - days.world.now == 3440 - 67.5 - 7.5
+
+
+def test_a_stage_that_is_far_off_buys_no_pod_although_its_own_group_has_work():
+    cpu = group(pods=1, high=50, startup=60, prefer="balance")
+    wide = Stage(40, {}, 600.0, behind=(0,))
+    assert decide(cpu, [TaskKind({}, 0, 1000.0)], workers(cpu, tasks=1), stages=(wide,)).wanted == 1
+
+
+def test_a_coming_stage_keeps_only_the_pods_that_it_can_use():
+    cpu = group(pods=8, high=8, startup=60, prefer="balance")
+    seen, stage = [*workers(cpu, stop=1, tasks=1), *workers(cpu, 1)], Stage(3, {}, 60.0, behind=(0,))
+    assert decide(cpu, [TaskKind({}, 0, 10.0)], seen, stages=(stage,)).wanted == 3
+
+
+def test_a_pod_with_a_long_task_is_counted_once_when_more_are_bought():
+    cpu = group(pods=2, high=50, startup=60, prefer="balance")
+    assert decide(cpu, [TaskKind({}, 5, 600.0)], workers(cpu, tasks=1)).wanted == 7

@@ -144,3 +144,32 @@ def test_this_client_shows_what_a_newer_adapter_sends():
     assert (status.reasons[0].cause.value, status.reasons[0].is_fault) == ("FromTheFuture", True)
     assert (status.pods[0].activity.value, status.pods[0].tier) == ("dreams", Tier.HELD)
     assert answer(status, START).sentence.startswith("cpu has 1 pod")
+
+
+def test_a_pod_that_has_long_been_gone_is_forgotten():
+    world, cpu = World(), group(pods=1)
+    world.see(replace(cpu, pods=(*cpu.pods, pod("gone"))), holders(cpu))
+    world.see(cpu, holders(cpu))
+    assert counted(world.see(cpu, holders(cpu, Departure(1, "gone", "", 0, 3)), after=360)) == (0, 0)
+
+
+def test_a_count_of_losses_ends_when_a_scheduler_that_does_not_count_takes_over():
+    world, cpu = World(), group(pods=1)
+    world.see(cpu, holders(cpu))
+    assert world.see(cpu, reading([], workers(cpu), "stock")).losses is None
+
+
+def test_the_drains_own_word_is_not_replaced_by_a_vaguer_sign_of_the_same_failure():
+    world = World()
+    cpu, _ = failed(world, "OutOfTime")
+    world.see(replace(cpu, pods=(*cpu.pods, pod("gone"))), holders(cpu))
+    cpu = replace(cpu, hook_failures=(*cpu.hook_failures, HookFailure("gone", world.now)))
+    decision = world.see(cpu, holders(cpu, Departure(1, "gone", "", 0, 3)), after=6)
+    assert any("ran out of time" in reason.message for reason in decision.reasons)
+
+
+@pytest.mark.parametrize("word", ["", "OutOfTime"])
+def test_a_failure_is_judged_once_so_its_event_does_not_blame_a_new_template(word):
+    world = World()
+    cpu, _ = failed(world, word)
+    assert not world.see(replace(cpu, template="cured"), holders(cpu)).has(Cause.DRAIN_FAILED)

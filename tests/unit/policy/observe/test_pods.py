@@ -6,10 +6,12 @@ from dask_hpa.model.reading import TaskKind, Worker
 from dask_hpa.model.status import Activity, Tier
 from dask_hpa.reasons import Cause
 from tests.unit.world import (
+    START,
     World,
     causes,
     decide,
     group,
+    pending,
     pod,
     reading,
     worker,
@@ -100,3 +102,49 @@ def test_what_a_worker_of_two_threads_has_decides_its_pods_activity(fields, acti
 def test_a_task_is_long_from_half_the_grace_period():
     cpu = group(pods=1, grace=20.0)
     assert World().see(cpu, reading([TaskKind({}, 0, 10.0)], workers(cpu, tasks=1))).for_held == 1
+
+
+def test_a_pod_whose_worker_left_is_not_taken_for_an_unmapped_workers():
+    cpu, world = group(pods=1), World()
+    world.see(cpu, reading([], workers(cpu)))
+    assert world.see(cpu, reading([], [Worker("x", "", 1, actors=1)])).pods[0].activity is Activity.STARTING
+
+
+def test_a_name_that_only_begins_like_a_pods_is_not_its_worker():
+    cpu = group(pods=[pod("w", worker_name="alias")])
+    joined = [decide(cpu, [], [Worker(name, "", 1)]).counts.joined for name in ("w-other", "alias")]
+    assert joined == [0, 1]
+
+
+def test_ready_pods_are_counted():
+    assert decide(group(pods=[pod("a"), pod("b", ready_since=None)])).counts.ready == 1
+
+
+@pytest.mark.parametrize(("startup", "patience"), [(None, 300), (5, 60), (100, 300), (200, 600)])
+def test_a_pending_pod_is_late_after_three_start_ups_but_no_sooner_than_a_minute(startup, patience):
+    def fallback(waited):
+        pods = [*([pod("old", startup)] if startup else []), pending("new", START + 1 - waited)]
+        first = group("first", pods, priority=1, high=len(pods), low=0)
+        tasks = [TaskKind({}, len(pods), 3600.0)]
+        return decide([first, group(low=0)], tasks, workers(first, stop=-1))[1].wanted
+
+    assert [fallback(patience - 1), fallback(patience)] == [0, 1]
+
+
+def test_a_pods_absence_is_timed_only_once_it_runs():
+    old, world = group(pods=1), World()
+    seen = reading([], workers(old))
+    for after in (1, 400):
+        world.see(group(pods=[*old.pods, pending("new")]), seen, after)
+    assert world.see(group(pods=[*old.pods, pod("new")]), seen).pods[0].activity is Activity.STARTING
+
+
+@pytest.mark.parametrize(("took", "measured"), [(0, 1), (5000, 900)])
+def test_a_measured_start_up_stays_within_what_can_be_stored(took, measured):
+    cpu = group(pods=[pod("new", created=START + 1)])
+    assert World().see(cpu, reading([], workers(cpu)), after=1 + took).startup == measured
+
+
+def test_a_pod_that_was_ready_only_after_an_outage_tells_no_start_up():
+    cpu = group(pods=1, startup=950)
+    assert decide(cpu, [], workers(cpu)).startup is None

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from dask_hpa import names
 from dask_hpa.model.reading import TaskKind
+from dask_hpa.policy.observe.startup import Shortage
 from dask_hpa.reasons import Cause
 from tests.unit.world import (
     GPU,
@@ -215,3 +216,23 @@ def test_a_full_group_spills_to_an_equal_one_but_not_to_scarcer_resources():
     for other, pods in ({}, 2), ({"resources": {"licence": 1}}, 0), ({"resources": GPU}, 0):
         second = World().see([full, group("b", low=0, **other)], reading(TASKS))[1]
         assert (second.wanted, Cause.FALLBACK in causes(second)) == (pods, False)
+
+
+def test_an_ordered_node_is_given_longer_where_start_ups_are_slow():
+    world, old = World(), pod("old", 200)
+    preferred = spot(START, [old], node_ordered=True)
+    seen, ondemand = reading([TaskKind({}, 3, 3600.0)], workers(preferred, stop=1)), group("ondemand", low=0)
+    assert [world.see([preferred, ondemand], seen, after)[1].wanted for after in (299, 1)] == [0, 2]
+
+
+def test_a_shortage_that_goes_on_is_remembered_from_its_latest_sign_and_is_stored_once_a_minute():
+    world, seen = World(), []
+    for after in (45, 59, 1):
+        fallback(world, spot(START), after)
+        seen.append(world.history.groups["uid-spot"][Shortage].seen - START)
+    assert seen == [45, 45, 105]
+
+
+def test_of_two_accounts_of_a_shortage_the_later_one_holds():
+    ours, stored = Shortage(None, START), Shortage(2, START - 100)
+    assert [ours.merged(stored, saved) for saved in (START - 1, START + 1)] == [ours, stored]

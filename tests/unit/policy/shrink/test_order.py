@@ -163,8 +163,35 @@ def test_a_pod_that_must_stay_or_is_dear_to_empty_outranks_freeing_its_node(kept
 
 
 def test_a_pod_goes_first_from_the_node_that_it_would_free():
-    cpu = group(pods=[pod("a", node="shared"), pod("b", node="own")])
+    cpu = group(pods=[pod("a", node="shared"), pod("b", node="to-free")])
     other = group("gpu", [pod("c", node="shared")], resources=GPU)
     world, seen = World(), reading([], [*workers(cpu), *workers(other)])
     world.see([cpu, other], seen)
     assert [patch.name for patch in world.see([cpu, other], seen, after=100)[0].patches] == ["b"]
+
+
+def test_a_node_with_a_busy_pod_is_not_the_one_to_free():
+    cpu = on_nodes("aabbb", low=4)
+    seen = reading(SHORT, [worker(cpu, 0, tasks=1), *workers(cpu, 1)])
+    assert marked(settle(cpu, seen)) == ["p2"]
+
+
+def test_in_a_rollout_a_pod_with_results_stays_although_another_group_could_hold_them():
+    cpu = group(pods=1)
+    gpu = group("gpu", [pod("old"), pod("new", owner="next")], low=0, resources=GPU)
+    world, seen = World(), reading([], [*workers(cpu), worker(gpu, 0, keys=1, bytes=9), worker(gpu, 1)])
+    world.see([cpu, gpu], seen)
+    decision = world.see([cpu, gpu], seen, after=100)[1]
+    assert (decision.wanted, decision.served, decision.patches) == (0, 2, ())
+
+
+def test_in_a_rollout_empty_pods_stay_while_some_are_wanted():
+    cpu = group(pods=[pod("old"), pod("new", owner="next")])
+    assert not marked(settle(cpu, reading([TaskKind({}, 1, 9.0)], workers(cpu))))
+
+
+def test_a_marked_pod_stays_chosen_although_it_has_taken_a_short_task():
+    cpu = group(pods=[pod("a"), pod("b", cost=names.LEAVING_COST, our_cost=names.LEAVING_COST)], window=0)
+    world, seen = World(), reading(SHORT, [worker(cpu, 0), worker(cpu, 1, tasks=1)])
+    world.see(cpu, seen)
+    assert world.see(cpu, seen, after=20).patches == ()

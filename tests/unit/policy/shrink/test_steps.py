@@ -189,3 +189,36 @@ def test_a_pod_that_may_run_an_unmapped_worker_is_held_unless_it_can_be_saved(as
     crew = [*workers(cpu, stop=1), worker(cpu, 1, name="stranger", keys=holds)]
     decision = World().see(cpu, reading([], crew, shrinks=Shrinks() if asks else None))
     assert (decision.for_held, decision.patches) == (held, ())
+
+
+def test_pods_stay_aside_for_as_long_as_a_number_can_be_served_and_acted_on():
+    assert Shrinking().advice.lease == 30 + 10
+
+
+def test_a_chosen_pod_is_named_even_while_no_lock_is_wanted():
+    shrink = Shrinking()
+    shrink.see("recalled")
+    assert (shrink.chosen, shrink.advice.locks) == (["cpu-p1"], ())
+
+
+def test_a_pod_that_is_no_longer_chosen_goes_back_to_work():
+    shrink = Shrinking()
+    shrink.cpu = with_hpa(shrink.cpu, minimum=2)
+    shrink.see("emptying")
+    assert shrink.chosen == []
+
+
+def test_a_pod_that_took_long_to_empty_stays_aside_although_the_hpas_window_has_begun_again():
+    shrink = Shrinking(group(pods=2, window=300))
+    shrink.see(after=300)
+    shrink.world.miss(shrink.cpu, after=31)
+    for after in (1, 20):
+        shrink.see("emptying", after=after)
+    assert shrink.chosen == ["cpu-p1"]
+
+
+@pytest.mark.parametrize(("idle", "chosen"), [(200, []), (210, ["cpu-p1"])])
+def test_with_a_long_window_a_pod_is_set_aside_only_just_before_its_end(idle, chosen):
+    shrink = Shrinking(group(pods=2, window=300))
+    shrink.see(after=idle)
+    assert shrink.chosen == chosen

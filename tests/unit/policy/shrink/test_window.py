@@ -1,8 +1,10 @@
 """What the HPA is told over time: peaks, outages, zero and the brakes."""
 
 import pytest
+from msgspec.structs import replace
 
-from dask_hpa.model.reading import TaskKind
+from dask_hpa.model.reading import Shrinks, TaskKind
+from dask_hpa.policy.shrink.window import Recent
 from dask_hpa.reasons import Cause
 from dask_hpa.server.store import Unknown
 from tests.unit.world import (
@@ -193,3 +195,43 @@ def test_a_replica_that_sees_a_wake_before_the_tasks_serves_the_new_size():
     world, idle = World(), reading()
     world.see(group(low=0, window=10, prefer="balance"), idle, after=100)
     assert world.see(group(low=0, window=10, prefer="balance", replicas=3), idle, after=100).served == 3
+
+
+def test_a_wake_gives_at_least_the_hpas_minimum_and_follows_no_further_than_the_work():
+    world, asleep = World(), with_hpa(group(low=0, high=9), minimum=3)
+    assert world.see(asleep, backlog(1)).cross_zero_to == 3
+    assert world.see(replace(asleep, replicas=3), backlog(5)).resize.replicas == 5
+
+
+def test_a_group_that_keda_woke_is_left_to_it():
+    world, asleep = World(), with_hpa(group(low=0), crosses_zero=True)
+    world.see(asleep, backlog(1))
+    assert world.see(replace(asleep, replicas=1), backlog(5)).resize is None
+
+
+def test_a_group_that_may_not_sleep_is_never_taken_to_zero():
+    cpu = with_hpa(group(pods=1, low=0), crosses_zero=True)
+    decision = settle(cpu, backlog(0, cpu))
+    assert (decision.served, decision.cross_zero_to) == (0, None)
+
+
+def test_where_the_hpa_goes_to_zero_the_last_pod_is_guarded_too():
+    cpu, world = with_hpa(group(pods=1, window=0), crosses_zero=True), World()
+    not_yet_aside = reading([], workers(cpu), shrinks=Shrinks())
+    assert [world.see(cpu, not_yet_aside, after).served for after in (1, 20)] == [1, 1]
+
+
+@pytest.mark.parametrize(("replicas", "counted"), [(2, 4), (4, 2)], ids=["shrinking", "growing"])
+def test_a_watch_is_not_behind_while_either_count_of_the_deployment_covers_the_pods(replicas, counted):
+    cpu, world = group(pods=4, replicas=replicas, status_replicas=counted), World()
+    assert not any(world.see(cpu, backlog(4, cpu), after).has(Cause.WATCH_BEHIND) for after in (1, 9))
+
+
+def test_what_is_remembered_of_demand_does_not_grow_with_time():
+    recent = Recent()
+    for second in range(1000):
+        recent = recent.plus(5, 60, second)
+    assert len(recent.highs) == 1
+    for second in range(1000, 2000):
+        recent = recent.plus(2000 - second, 60, second)
+    assert len(recent.highs) == 60
