@@ -366,3 +366,21 @@ def test_new_pods_are_bought_only_for_the_tasks_that_will_be_left_when_they_join
     long = [worker(cpu, 0, tasks=1, kind=1, age=40)]
     kinds = [TaskKind({}, tasks, 1.0), TaskKind({}, 0, 3600.0)]
     assert wanted([cpu], kinds, [*long, *workers(cpu, 1)]) == [pods]
+
+
+def test_a_task_on_a_worker_that_is_leaving_needs_no_other_slot():
+    cpu = group(pods=2)
+    crew = [worker(cpu, 0, tasks=1, status="closing_gracefully"), worker(cpu, 1, tasks=1)]
+    assert decide(cpu, [TaskKind({}, 0, 20.0)], crew).shares[0].running == 1
+
+
+def test_long_tasks_on_unmapped_workers_of_two_shapes_are_each_counted_once():
+    crew = [Worker(f"laptop-{n}", "", n, running=(Running(0, 1, 40.0),) * (n == 1)) for n in (1, 2)]
+    assert wanted([group(low=0)], [TaskKind({}, 3, 100.0)], crew) == [1]
+
+
+def test_tasks_that_cannot_leave_their_worker_are_taken_from_the_kind_that_it_runs():
+    cpu = group(pods=1, high=99)
+    kinds = [TaskKind({}, 5, 100.0), TaskKind({}, 5, 20.0)]
+    decision = decide(cpu, kinds, workers(cpu, tasks=1, kind=1, unstarted=7), tasks_move=False)
+    assert (decision.shares[0].unstarted, decision.wanted) == (3, 4)

@@ -371,3 +371,37 @@ def test_results_that_outgrow_the_group_keep_the_pods_that_were_asked_for():
 def test_a_worker_is_never_filled_beyond_the_share_at_which_dask_spills():
     cpu = group(pods=2, memory=10 * GIB)
     assert decide(cpu, [], workers(cpu, keys=1, bytes=GIB * 13 // 4)).for_data == 2
+
+
+@pytest.mark.parametrize(("unweighed", "pods"), [(1, 2), (3 * GIB, 4)])
+def test_unexplained_memory_never_lowers_what_the_known_results_need(unweighed, pods):
+    cpu = group(pods=4)
+    assert (
+        decide(cpu, [], workers(cpu, keys=1, bytes=GIB, unweighed=unweighed), source="stock").for_data == pods
+    )
+
+
+def test_results_that_need_more_pods_than_have_joined_get_them_without_the_probe_too():
+    cpu = group(pods=2)
+    assert decide(cpu, [], workers(cpu, keys=1, bytes=4 * GIB, unweighed=1), source="stock").for_data == 4
+
+
+def test_what_is_in_gpu_memory_takes_no_host_memory():
+    gpu = group("gpu", 4, memory=GIB, resources=GPU)
+    crew = workers(gpu, keys=1, bytes=6 * GIB, device_bytes=6 * GIB, device_limit=80 * GIB)
+    assert decide(gpu, [], crew, device_data=True).wanted == 1
+
+
+def test_only_results_in_a_gpu_are_kept_from_other_groups_and_trusted_less():
+    fixed, cpu = group("fixed", 1, hpas=()), group(pods=2)
+    crew = [*workers(fixed), *workers(cpu, keys=1, bytes=GIB // 2)]
+    assert [each.for_data for each in decide([fixed, cpu], [], crew, device_data=True)] == [1, 0]
+    gpu = group("gpu", 2, resources=GPU)
+    assert decide(gpu, [], workers(gpu, keys=1, bytes=GIB // 2)).for_data == 1
+
+
+@pytest.mark.parametrize(("ready_for", "pods"), [(3590, 3), (3600 + 3590, 3), (100, 2)])
+def test_without_the_probe_a_workers_age_is_guessed_from_its_pod(ready_for, pods):
+    pair = [pod("a", created=START - 3595), pod("b", created=START - 5 - ready_for)]
+    cpu = group(pods=pair, lifetime=Lifetime(3600))
+    assert decide(cpu, [], [worker(cpu, 0, keys=1), worker(cpu, 1)], source="stock").wanted == pods

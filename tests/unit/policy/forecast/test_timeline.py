@@ -206,3 +206,19 @@ def test_no_pod_waits_for_a_job_for_more_than_an_hour():
 def test_an_unchanged_history_of_jobs_is_not_stored_again():
     first = follow_arrivals(Arrivals(), 1, (9, 1), TERMS, 0)
     assert follow_arrivals(first, 1, (9, 1), TERMS, 50) is first
+
+
+def test_a_pause_that_was_too_long_to_bridge_costs_only_the_wait():
+    (band,) = after([0, 20, 20, 20, 20, 9999])
+    assert band.until == 30
+
+
+def test_slots_that_a_stage_does_not_need_stay_free_for_the_next():
+    spans = forecast([Block((), 1, 20.0), Block((), 4, 10.0)], {(): [(0.0, 4)]})
+    assert [span.end for span in spans] == [20, 20]
+
+
+def test_the_span_in_which_a_job_is_expected_allows_for_those_that_were_left_out():
+    """Three of five came within 4 s. Each side gets a third of that, and the late one some slack."""
+    expected = after([0, 586, 590, 590, 594, 598], work=3000.0)[0].expected
+    assert expected == pytest.approx((585, 597.7), abs=0.1)

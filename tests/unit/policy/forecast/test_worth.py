@@ -2,6 +2,7 @@
 
 import pytest
 
+from dask_hpa.model.cluster import WarmUp
 from dask_hpa.model.reading import Stage, TaskKind
 from dask_hpa.reasons import Cause
 from tests.unit.world import GPU, START, World, causes, decide, group, pending, pod, reading, workers
@@ -70,11 +71,11 @@ def test_pods_stay_through_a_short_narrow_stage_and_go_in_a_long_one(narrow_stag
 class Days:
     """Jobs of four 60 s tasks come to a group whose pods take 60 s, and which has them all or none."""
 
-    def __init__(self, prefer="balance", keeps_pods=True):
-        self.world, self.prefer, self.keeps_pods = World(), prefer, keeps_pods
+    def __init__(self, prefer="balance", keeps_pods=True, **settings):
+        self.world, self.keeps_pods, self.settings = World(), keeps_pods, {"prefer": prefer, **settings}
 
     def _see(self, pods, tasks, after, holders=0):
-        cpu = group(pods=[pod(f"p{n}", 60) for n in range(pods)], low=0, high=4, prefer=self.prefer)
+        cpu = group(pods=[pod(f"p{n}", 60) for n in range(pods)], low=0, high=4, **self.settings)
         kinds = [TaskKind({}, 0, 60.0)] * tasks
         crew = [*workers(cpu, stop=holders, keys=1), *workers(cpu, holders, tasks=tasks)]
         return self.world.see(cpu, reading(kinds, crew), after)
@@ -285,3 +286,48 @@ def test_a_coming_stage_keeps_only_the_pods_that_it_can_use():
 def test_a_pod_with_a_long_task_is_counted_once_when_more_are_bought():
     cpu = group(pods=2, high=50, startup=60, prefer="balance")
     assert decide(cpu, [TaskKind({}, 5, 600.0)], workers(cpu, tasks=1)).wanted == 7
+
+
+def test_a_loop_gets_its_missing_pods_once_its_passes_together_would_have_paid_for_them():
+    def kept(passes):
+        world, cpu = World(), group(pods=1, high=4, startup=60, prefer="balance")
+        for _ in range(passes):
+            world.see(cpu, reading([TaskKind({}, 7, 3.0)], workers(cpu, tasks=1, keys=1)), after=2)
+            between = world.see(cpu, reading([], workers(cpu, keys=1)), after=24)
+        return between.wanted
+
+    assert [kept(2), kept(9)] == [1, 4]
+
+
+def test_an_observed_group_learns_its_pauses_too():
+    days = Days(observe=True).jobs(1, 30, 35, 25, 30)
+    assert days.idle(35).wanted == 4
+
+
+def test_warm_pods_give_way_under_a_quota():
+    days = Days().jobs(1, 30, 35, 25, 30)
+    cpu = group(pods=[pod(f"p{n}", 60) for n in range(4)], low=0, high=4, prefer="balance")
+    gpu = group("gpu", low=0, replicas=1, resources=GPU, create_failure="exceeded quota: team")
+    assert days.world.see([cpu, gpu], reading([TaskKind(GPU, 1, 600.0)], workers(cpu)))[0].wanted == 0
+
+
+def test_of_two_times_at_which_a_group_may_change_the_earlier_is_due():
+    days = Days(warm=WarmUp(1, START + 440)).jobs(1, 30, 35, 25, 30)
+    days.idle(1)
+    assert days.world.history.due == START + 440
+
+
+def test_a_group_of_unknown_threads_keeps_the_pods_that_are_starting_and_no_more_than_it_needs():
+    cpu = group(pods=[pending(name) for name in "abc"], threads=None, prefer="balance")
+    assert [decide(cpu, [TaskKind({}, tasks, 600.0)]).wanted for tasks in (2, 9)] == [2, 3]
+
+
+def test_a_group_of_unknown_processes_starts_one_pod():
+    assert decide(group(low=0, processes=None, prefer="balance"), [TaskKind({}, 9, 600.0)]).wanted == 1
+
+
+def test_a_task_that_is_too_brief_for_a_new_pod_says_so():
+    cpu = group("gpu", low=0, priority=1, prefer="balance")
+    other = group(pods=1, hpas=(), prefer="balance")
+    decision = decide([cpu, other], [TaskKind({}, 60, 0.1)], workers(other, tasks=1))[0]
+    assert decision.floors[0].sentence == "its tasks should be done before a pod could join"

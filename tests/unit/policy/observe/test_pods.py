@@ -4,6 +4,8 @@ import pytest
 
 from dask_hpa.model.reading import TaskKind, Worker
 from dask_hpa.model.status import Activity, Tier
+from dask_hpa.policy import History, Rules, Snapshot
+from dask_hpa.policy.observe.join import observe
 from dask_hpa.reasons import Cause
 from tests.unit.world import (
     START,
@@ -148,3 +150,21 @@ def test_a_measured_start_up_stays_within_what_can_be_stored(took, measured):
 def test_a_pod_that_was_ready_only_after_an_outage_tells_no_start_up():
     cpu = group(pods=1, startup=950)
     assert decide(cpu, [], workers(cpu)).startup is None
+
+
+@pytest.mark.parametrize(("resources", "seconds"), [({}, 30), ({"GPU": 1}, 120)])
+def test_until_a_start_up_is_measured_a_gpu_pod_is_taken_to_be_slower(resources, seconds):
+    snapshot = Snapshot((group(resources=resources),), reading(), START)
+    assert observe(snapshot, History(), Rules(), START)[1][0].expected_startup == seconds
+
+
+def test_only_the_pods_that_are_missing_count_as_refused():
+    first = group("first", 2, replicas=3, priority=1, create_failure="exceeded quota: team")
+    refused, fallback = decide([first, group(low=0)], [TaskKind({}, 3, 3600.0)], workers(first))
+    assert (fallback.wanted, "1 pod" in refused.reasons[0].message) == (1, True)
+
+
+@pytest.mark.parametrize("state", [{"scheduled": False}, {"unschedulable": "an old message"}])
+def test_a_pod_shows_a_shortage_only_if_it_has_no_node_and_was_refused_one(state):
+    first = group("first", [pending("new", START - 50, **state)], priority=1)
+    assert decide([first, group(low=0)], [TaskKind({}, 1, 3600.0)])[1].wanted == 0

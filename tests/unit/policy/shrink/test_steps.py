@@ -5,7 +5,9 @@ from msgspec.structs import replace
 
 from dask_hpa import names
 from dask_hpa.model.advice import Leaver
+from dask_hpa.model.decision import Actions
 from dask_hpa.model.reading import ClientWaits, Shrinks, TaskKind
+from dask_hpa.policy import Rules, Snapshot, plan
 from dask_hpa.reasons import Cause
 from tests.unit.world import World, causes, group, patched, pending, pod, reading, with_hpa, worker, workers
 
@@ -222,3 +224,24 @@ def test_with_a_long_window_a_pod_is_set_aside_only_just_before_its_end(idle, ch
     shrink = Shrinking(group(pods=2, window=300))
     shrink.see(after=idle)
     assert shrink.chosen == chosen
+
+
+def test_a_plan_between_two_readings_keeps_the_lock():
+    shrink = Shrinking().mark()
+    assert [shrink.see("empty", LOCKED, turns=turns).served for turns in (1, 0)] == [1, 1]
+
+
+def test_a_reading_that_has_only_grown_old_is_not_acted_on():
+    shrink = Shrinking().mark()
+    world = shrink.world
+    snapshot = Snapshot((shrink.cpu,), world.last, world.read_at, unbroken_since=world.unbroken_since)
+    (decision,), history = plan(snapshot, world.history, Rules(), world.now + 31)
+    assert (decision.status.served, decision.actions, history.advice) == (None, Actions(), None)
+
+
+def test_an_emptied_pod_is_kept_aside_while_the_hpa_may_act_but_not_for_a_number_that_it_ignores():
+    shrink = Shrinking(group(pods=2, window=300))
+    shrink.world.hpa_reads = True
+    for after in (1, 17):
+        shrink.see(after=after)
+    assert shrink.see("recalled", LOCKED).served == 1 and shrink.advice.locks == ()

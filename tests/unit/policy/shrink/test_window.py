@@ -235,3 +235,19 @@ def test_what_is_remembered_of_demand_does_not_grow_with_time():
     for second in range(1000, 2000):
         recent = recent.plus(2000 - second, 60, second)
     assert len(recent.highs) == 60
+
+
+def test_a_group_that_keda_takes_to_zero_has_no_minimum_and_can_be_woken():
+    decision = decide(with_hpa(group(), crosses_zero=True), [TaskKind({}, 2)])
+    assert (decision.minimum, decision.served, causes(decision)) == (0, 2, [])
+
+
+def test_a_paused_group_foretells_no_shrink():
+    cpu = group(pods=4, paused=True)
+    assert decide(cpu, [], workers(cpu)).window_ends is None
+
+
+def test_a_peak_keeps_the_last_pod_even_with_no_window():
+    cpu, world = group(pods=1, low=0, window=0), World()
+    world.see(cpu, backlog(1, cpu))
+    assert [world.see(cpu, backlog(0, cpu), after).cross_zero_to for after in (16, 1)] == [None, 0]
