@@ -198,6 +198,12 @@ def test_a_service_on_a_privileged_port_leads_pods_and_this_process_to_its_pod(s
     assert visitor.ip in sandbox.node.pod(namespace, name).output()
 
 
+def test_no_program_gets_an_event_loop_that_would_ask_the_machines_own_dns(sandbox):
+    process = sandbox.spawn("event-loop", [sys.executable, "-c", "import uvloop"])
+    wait_for(lambda: process.poll() is not None, "the program to end")
+    assert "ModuleNotFoundError" in process.output()
+
+
 def test_users_and_service_accounts_have_only_the_rights_given(sandbox, namespace):
     user = sandbox.user_kubeconfig("ada", namespace=namespace)
     account = sandbox.service_account_kubeconfig(namespace, "default")

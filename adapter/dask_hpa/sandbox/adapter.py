@@ -110,10 +110,10 @@ class Adapter:
         sandbox, name = self._sandbox, f"dask-hpa-{next(_serials)}"
         host, (port, http_port) = sandbox.addresses.next_pod(), sandbox.addresses.free_ports(2)
         place = [f"--host={host}", f"--port={port}", f"--http-port={http_port}"]
-        process = sandbox.spawn(
-            name,
+        process = sandbox.processes.start(  # It dials only addresses, so it needs no stand-in for DNS.
             [*(command or [sys.executable, "-m", "dask_hpa"]), *self._arguments, *place, *flags],
-            {"KUBECONFIG": str(self.kubeconfig), "HOSTNAME": name},
+            sandbox.folder / "logs" / f"{name}.log",
+            sandbox.environment(self.kubeconfig) | {"HOSTNAME": name},
         )
         replica = Replica(process, host, port, http_port, sandbox.control_plane.token)
         try:

@@ -48,6 +48,7 @@ def run_heat(sandbox, lanes, name, contender, seed):
         "contender": contender,
         "job_s": round(end - start, 1),
         "pod_s": sum(_pod_seconds(group, pods(), start, end) for group in scenario.groups),
+        "pods_started": len(new),
         "wake_s": round(min(new) - start, 2) if wakes else None,
         "faults": _faults(scenario, journal, pods(), start, failure),
     }

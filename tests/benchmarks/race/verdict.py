@@ -22,6 +22,8 @@ def judge(results, hpa_period):
     always, ever = ([name for name in ended if often(ended[name])] for often in (all, any))
 
     misses = [] if always else ["the operator finished nothing to compare with"]
+    if not any(result["pods_started"] for each in runs[OPERATOR].values() for result in each):
+        misses.append("the operator never started a pod, so there is nothing to compare with")
     for kind, scenarios, most_time, most_pods in TARGETS:
         if judged := [name for name in always if name in scenarios]:
             _print_ratios(runs, judged, f"always finishes, of the {kind}", hpa_period)

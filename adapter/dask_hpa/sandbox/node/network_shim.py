@@ -8,6 +8,7 @@ import json
 import os
 import random
 import socket
+import sys
 from typing import Any
 
 _EVERY_ADDRESS = ("", "0.0.0.0", "::")
@@ -77,5 +78,6 @@ class Network:
 
 
 if __name__ == "sitecustomize" and "SANDBOX_NETWORK" in os.environ:
+    sys.modules["uvloop"] = None  # type: ignore[assignment]  # Its sockets and lookups would pass us by.
     for patch in Network(**json.loads(os.environ["SANDBOX_NETWORK"])).patches():
         setattr(*patch)
