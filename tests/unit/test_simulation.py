@@ -56,6 +56,15 @@ def test_the_operator_removes_a_pod_every_15_seconds():
     assert outcome.pod_s == (200 + 2) + sum(200 + 2 + idle for idle in (0, 15, 30))
 
 
+def test_the_operator_cannot_remove_a_pod_that_is_still_starting():
+    workload = Workload([Group("a", 0, 1, 200)], [Job(flat([1]))])
+    cluster, operator = Cluster(workload), SCALERS["operator"]()
+    cluster.resize(workload.groups[0], 4, id, drain=False)
+    for second in range(100):
+        operator.tick(cluster, second)
+    assert len(cluster.active(workload.groups[0])) == 4
+
+
 def test_a_shrink_deletes_only_pods_that_are_aside_and_empty(monkeypatch):
     deleted, resize = [], Cluster.resize
 

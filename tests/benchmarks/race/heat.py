@@ -49,6 +49,8 @@ def run_heat(sandbox, lanes, name, contender, seed):
         "job_s": round(end - start, 1),
         "pod_s": sum(_pod_seconds(group, pods(), start, end) for group in scenario.groups),
         "pods_started": len(new),
+        "start_s": _process_starts(scenario, journal, pods(), start),
+        "stop_s": [round(p.ended_at - p.deleted_at, 1) for p in pods() if p.ended_at and p.started],
         "wake_s": round(min(new) - start, 2) if wakes else None,
         "faults": _faults(scenario, journal, pods(), start, failure),
     }
@@ -85,6 +87,17 @@ def _work(client, journal, name, deadline):
 
 def _pods_of(group, pods):
     return [pod for pod in pods if f"-{group.name}-" in pod.name]
+
+
+def _process_starts(scenario, journal, pods, start):
+    """For each new pod that ran a task: from the end of its delay to its first one."""
+    first = {entry.pod: entry.at for entry in reversed(journal.entries("start"))}
+    return [
+        round(first[pod.name] - pod.created_at - group.start_delay, 1)
+        for group in scenario.groups
+        for pod in _pods_of(group, pods)
+        if pod.created_at > start and pod.name in first
+    ]
 
 
 def _pod_seconds(group, pods, start, end):

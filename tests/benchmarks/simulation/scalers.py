@@ -45,7 +45,9 @@ class Operator:
         target = max(target, size - max(1, size // 4))
         if target != size:
             self.cooldown_ends = second + OPERATOR_COOLDOWN
-            cluster.resize(group, target, self._order, drain=False)
+            # It asks the scheduler which workers to remove, so a pod that is still starting always stays.
+            starting = sum(pod.joined is None for pod in cluster.active(group))
+            cluster.resize(group, max(target, starting), self._order, drain=False)
 
     @staticmethod
     def _order(pod):
