@@ -12,7 +12,7 @@ from dask_hpa.policy.demand.tasks import EPSILON, Block, Shape
 from dask_hpa.policy.forecast.capacity import Capacity
 from dask_hpa.policy.forecast.prices import Prices
 from dask_hpa.policy.forecast.timeline import Span, forecast
-from dask_hpa.policy.tuning import KEEP_STARTUPS, SIZE_STEP
+from dask_hpa.policy.tuning import KEEP_STARTUPS, LONG_TASK, SHORTEST_HOLD, SIZE_STEP
 
 Capacities = Mapping[Shape, Capacity]
 
@@ -43,8 +43,10 @@ def _on_arrival(route: Route, ahead: list[Block], capacity: Capacity) -> float:
     if not (view and joined and backlog):
         return route.needed
     # A backlog that outlives its forecast is being refilled. It is taken to go on for as long again.
-    present = max(joined, capacity.present)
-    if (overdue := view.timer(("backlog", route.demand.shape), backlog / present)) > 0:
+    measured = max((block.seconds for block in blocks if block.tasks and block.turns_over), default=0)
+    present, name = max(joined, capacity.present), ("backlog", route.demand.shape, bool(measured))
+    view.lately(name, True, min(LONG_TASK, backlog / present + measured) + SHORTEST_HOLD)  # As in a loop.
+    if (overdue := view.timer(name, backlog / present)) > 0:
         for index, block in enumerate(ahead):
             if block.shape == route.demand.shape and block.turns_over:  # Others are only slow.
                 ahead[index] = replace(block, tasks=block.tasks * (1 + overdue * present / backlog))

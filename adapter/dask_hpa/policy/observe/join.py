@@ -39,6 +39,7 @@ def observe(
             group, group.hpa, scheduler, rules, told, now, past, Clocks(), group.shape, group.has_drain, asks
         )
         view.clocks.deadlines.update(item for item in view.recall(Clocks).deadlines.items() if item[1] > now)
+        view.clocks.zeros.update(item for item in view.recall(Clocks).zeros.items() if view.lately(item[0]))
         for pod in group.pods:
             each = PodView(pod, matched.get(pod.uid, ()), aside.get(pod.uid, ""))
             (view.draining if pod.terminating else view.active).append(each)

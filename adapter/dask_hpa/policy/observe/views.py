@@ -88,7 +88,7 @@ class GroupView:
         return {**lasting, **self.renewed, Clocks: self.clocks}
 
     def timer(self, name: Hashable, allowed: float = 0.0) -> float:
-        """The seconds for which every plan has asked for it, less those that the first one `allowed`."""
+        """The seconds for which it was asked for or happened `lately`, less those that were `allowed`."""
         zero = self.clocks.zeros[name] = self.recall(Clocks).zeros.get(name, self.now + allowed)
         return self.now - zero
 

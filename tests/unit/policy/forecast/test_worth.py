@@ -331,3 +331,17 @@ def test_a_task_that_is_too_brief_for_a_new_pod_says_so():
     other = group(pods=1, hpas=(), prefer="balance")
     decision = decide([cpu, other], [TaskKind({}, 60, 0.1)], workers(other, tasks=1))[0]
     assert decision.floors[0].sentence == "its tasks should be done before a pod could join"
+
+
+@pytest.mark.parametrize(("pause", "grows"), [(0, True), (2, True), (60, False)])
+def test_a_loop_of_small_batches_is_one_backlog_unless_it_pauses_for_long(pause, grows):
+    """No one batch is worth a pod. The first reading has only a guess at their length."""
+    world, cpu, most = World(), group(pods=1, startup=30, prefer="balance"), 0
+    world.see(cpu, reading([TaskKind({}, 7)], workers(cpu, tasks=1)))
+    for _ in range(4):
+        for left in reversed(range(8)):
+            seen = reading([TaskKind({}, left, 3.0)], workers(cpu, tasks=1))
+            most = max(most, *(world.see(cpu, seen).for_work for _ in range(3)))
+        for _ in range(pause):
+            world.see(cpu, reading([], workers(cpu)))
+    assert (most > 1) == grows
