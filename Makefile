@@ -98,8 +98,7 @@ plot: $(VENV)/.dev
 
 .PHONY: race simulate
 race: $(VENV)/.dev
-	$(BIN)/python -m tests.benchmarks.race $(ARGS); missed=$$?; \
-	$(BIN)/python -m tests.benchmarks.simulation --check build/race.json && exit $$missed
+	$(BIN)/python -m tests.benchmarks.race $(ARGS)
 
 simulate: $(VENV)/.dev
 	$(BIN)/python -m tests.benchmarks.simulation $(ARGS)

@@ -16,6 +16,7 @@ from tests.benchmarks.race.contenders import BUILDERS, serve_dask_target
 from tests.benchmarks.race.heat import run_heat
 from tests.benchmarks.race.scenarios import SCENARIOS
 from tests.benchmarks.race.verdict import DASK_HPA, OPERATOR, judge
+from tests.benchmarks.simulation.check import check
 from tests.platforms.dask_operator import start_operator
 
 
@@ -65,7 +66,7 @@ def main():
     results = race(heats, options.lanes, options.hpa_period)
     options.output.parent.mkdir(parents=True, exist_ok=True)
     options.output.write_text(json.dumps(results, indent=1))
-    misses = judge(results, options.hpa_period)
+    misses = judge(results, options.hpa_period) + check(results)
     for miss in misses:
         print(f"MISS: {miss}")
     sys.exit(bool(misses))

@@ -16,7 +16,7 @@ def over_phases(scaler, workload, process_start):
 def check(results):
     """Print how far the simulator is off, and to which side. Return the misses."""
     # How long a worker's process takes to join depends on the machine, so the race measures it.
-    shares, process_start = {}, statistics.median(each for real in results for each in real["start_s"])
+    shares, process_start = {}, statistics.median([s for real in results for s in real["start_s"]] or [0])
     print(f"A worker's process took {process_start:.1f} s to start")
     for contender in sorted({real["contender"] for real in results} & SCALERS.keys()):
         stops = [each for real in results if real["contender"] == contender for each in real["stop_s"]]
