@@ -94,7 +94,7 @@ def test_what_a_killed_worker_took_is_counted_and_a_drained_one_takes_nothing(cl
     assert reading(cluster)["departures"] == before
 
     sole = [cluster.scatter(n, killed) for n in range(3)]
-    tasks = [jobs.running("running", killed.address), jobs.submit("unstarted", killed.address)]
+    tasks = [jobs.running("running", killed.address), jobs.submit("unstarted", workers=[killed.address])]
     wait_until(lambda: cluster.assigned(killed) == 2)
     alone = sum(cluster.holders(future) == {killed.address} for future in [*kept, *sole])
     killed.signal(signal.SIGTERM)
