@@ -54,7 +54,10 @@ def has_left(pod):
 def test_an_emptied_pod_leaves_with_no_import_of_dask(cluster, flags):
     command = [*WORKER, *SMALL, "--host", "127.0.0.1", *flags]
     pod = cluster.start(command, {"DASK_SCHEDULER_ADDRESS": cluster.address}).joined(len(flags))
-    values = made_on(pod, str, 3)
+    values, addresses = made_on(pod, str, 3), pod.addresses
+    # Some of Dask's own heartbeats have such keys.
+    cluster.client.run(lambda dask_worker: dask_worker.metrics.update(odd=lambda _: {("a", 1): 1}))
+    wait_until(lambda: cluster.ask(lambda s: "odd" in s.workers[addresses[0]].metrics), "a heartbeat")
     set_aside(pod)
     hook = pod.drain(python=TRACED)
     assert hook.wait() == 0

@@ -43,7 +43,7 @@ class Wire:
         self.socket.sendall(struct.pack("3Q", 16 + len(frame), 1, len(frame)) + frame)
         _, count = self._numbers(2)
         first, *others = map(self.incoming.read, self._numbers(count))
-        return msgpack.unpackb(first, strict_map_key=False), others
+        return msgpack.unpackb(first, strict_map_key=False, use_list=False), others  # Keys may be tuples.
 
     def _numbers(self, count: int) -> tuple[int, ...]:
         return struct.unpack(f"{count}Q", self.incoming.read(8 * count))
