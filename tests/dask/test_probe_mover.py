@@ -115,6 +115,10 @@ def test_a_result_that_is_larger_than_its_pickle_and_than_dask_thinks_does_not_o
 @pytest.mark.parametrize("kind", ["model", "text"])
 def test_a_sender_does_not_pickle_what_it_has_no_room_to_copy(cluster, kind):
     _, leaver = (pod.joined() for pod in (cluster.pod(), cluster.pod("--memory-limit", "400MiB")))
+    cluster.client.run(  # Or Dask itself may pickle the result, to spill it.
+        lambda dask_worker: setattr(dask_worker.memory_manager, "memory_spill_fraction", False),
+        workers=leaver.addresses,
+    )
 
     def large(_):
         class Model:
