@@ -169,7 +169,7 @@ def test_a_stage_is_not_forecast_to_start_before_its_inputs_or_its_slots_are_the
     assert end(2, [(0.0, 1), (105.0, 1), (500.0, 1)]) == 115
 
 
-def test_a_block_ends_no_sooner_than_its_running_tasks_or_than_one_whole_task():
+def test_a_block_ends_no_sooner_than_its_running_tasks():
     assert forecast([Block((), 1, 10.0, Counter({70.0: 1}))], {(): [(0.0, 1)]})[0].end == 70
 
 
