@@ -15,9 +15,9 @@ import msgspec
 from dask_hpa import names
 from dask_hpa.attach.pace import DEFAULT_PREFERENCE
 from dask_hpa.kube.client import MERGE_PATCH, path
-from dask_hpa.sandbox import manifests
 from dask_hpa.sandbox.rest import ApiError
 from tests.benchmarks import objects, replay
+from tests.e2e.support import manifests
 
 AT_ONCE = 8
 

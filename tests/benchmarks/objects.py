@@ -3,8 +3,8 @@
 import hashlib
 from datetime import UTC, datetime
 
-from dask_hpa.sandbox import manifests
 from tests.benchmarks.replay import MEMORY, THREADS
+from tests.e2e.support import manifests
 
 NODE = "elsewhere"  # Not the sandbox's node, so no process is started.
 _HASH = {"pod-template-hash": "7d9f8b6c5"}

@@ -14,13 +14,13 @@ from pathlib import Path
 
 from dask_hpa import names
 from dask_hpa.kube.client import path
-from dask_hpa.sandbox import manifests
-from dask_hpa.sandbox.adapter import NAMESPACE, RELEASE, Adapter
-from dask_hpa.sandbox.cluster import Sandbox
+from dask_hpa.sandbox.adapter import NAMESPACE, RELEASE
 from dask_hpa.sandbox.rest import ApiError
 from tests.benchmarks import meters, objects
 from tests.benchmarks.fleet import Group, each, open_fleet
 from tests.benchmarks.replay import Script
+from tests.e2e.support import manifests
+from tests.e2e.support.cluster import Adapter, Sandbox
 
 GROUPS, LOW, HIGH = 5, 2, 40
 WINDOW, STEADY = 30, 30

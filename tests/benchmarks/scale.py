@@ -14,12 +14,11 @@ from pathlib import Path
 
 import msgspec
 
-from dask_hpa.sandbox.adapter import Adapter
-from dask_hpa.sandbox.cluster import Sandbox
 from dask_hpa.server.write.announcer import SPACING
 from tests.benchmarks import meters
 from tests.benchmarks.fleet import each, open_fleet
 from tests.benchmarks.meters import note
+from tests.e2e.support.cluster import Adapter, BareSandbox
 
 RELEASE = "0f349aa"
 GROUPS_PER_NAMESPACE = 20
@@ -144,7 +143,7 @@ class Load:
 
 @contextlib.asynccontextmanager
 async def running(groups, size, command=(), asleep=0):
-    with Sandbox(bare=True) as sandbox:
+    with BareSandbox() as sandbox:
         adapter = Adapter(sandbox)
         adapter.install()
         async with open_fleet(sandbox) as fleet:

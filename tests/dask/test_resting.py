@@ -12,6 +12,7 @@ from dask_hpa.model.cluster import SchedulerKey, WarmUp
 from dask_hpa.server.collect import pace
 from dask_hpa.server.collect.collector import Collector
 from dask_hpa.server.collect.locate import Location
+from dask_hpa.server.collect.source import Means
 from dask_hpa.server.store import Store
 from dask_hpa.server.telemetry import Telemetry
 from tests.dask.support import until
@@ -62,7 +63,7 @@ async def resting(probed, monkeypatch):
     monkeypatch.setattr("dask_hpa.server.collect.collector.random.uniform", max)
     monkeypatch.setattr(pace, "LONGEST_REST", 600)
     config, lease = Config(hpa_period=600), SimpleNamespace(held=True)
-    collector = Collector(config, None, probed.session, kube, store, Telemetry(store), [kube], lease)
+    collector = Collector(Means(config, None, probed.session, kube, Telemetry(store)), store, [kube], lease)
     running = asyncio.create_task(collector.run())
     await until(lambda: kube.polls)
     yield kube

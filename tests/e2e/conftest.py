@@ -6,7 +6,7 @@ import uuid
 
 import pytest
 
-from dask_hpa.sandbox import manifests
+from tests.e2e.support import manifests
 from tests.e2e.support.cluster import Adapter, Sandbox
 from tests.e2e.support.journal import Journal
 from tests.e2e.support.stage import Stage

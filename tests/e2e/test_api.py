@@ -68,7 +68,7 @@ def autoscale(sandbox, namespace, name, metric):
         "hpa": {"scaleTargetRef": target, "maxReplicas": 40, "metrics": [spec]},
     }.items():
         sandbox.rest.call(
-            "POST", sandbox.rest.url(resource, namespace), {"metadata": {"name": name}, "spec": body}
+            "POST", sandbox.url(resource, namespace), {"metadata": {"name": name}, "spec": body}
         )
 
 
@@ -91,7 +91,7 @@ def test_a_real_hpa_gets_its_own_group_and_no_match_is_an_error(sandbox):
     with pytest.raises(ApiError, match="would add them up"):
         sandbox.rest.call("GET", f"{EXTERNAL}/namespaces/a/dask_desired_workers")
     for namespace in "ab":
-        sandbox.rest.call("DELETE", sandbox.rest.url("hpa", namespace))
+        sandbox.rest.call("DELETE", sandbox.url("hpa", namespace))
 
 
 def test_identity_headers_count_only_with_the_front_proxys_certificate(replica, sandbox, proxy):

@@ -17,8 +17,7 @@ from dask_hpa.model.cluster import SchedulerKey
 from dask_hpa.platforms.inventory import Inventory
 from dask_hpa.scrape import open_session
 from dask_hpa.server.collect.budget import NamespaceBudget
-from dask_hpa.server.collect.source import Lookups, Source
-from dask_hpa.server.collect.unmapped import UnmappedWorkers
+from dask_hpa.server.collect.source import Means, Source
 from dask_hpa.server.store import Store
 from dask_hpa.server.telemetry import Telemetry
 from tests.e2e.support import manifests
@@ -123,9 +122,8 @@ async def test_time_without_the_api_server_does_not_count_as_a_schedulers_absenc
     sandbox.apply(service, namespace)
     key = SchedulerKey(namespace, manifests.SCHEDULER)
     async with connect(str(sandbox.kubeconfig)) as kube, open_session() as session:
-        turns = Lookups(asyncio.Semaphore()), NamespaceBudget()
-        strangers = UnmappedWorkers(key, kube, Inventory(Config()))
-        source = Source(key, kube, *turns, session, Config(), Telemetry(Store()), strangers)
+        means = Means(Config(), kube, session, Inventory(Config()), Telemetry(Store()))
+        source = Source(key, means, NamespaceBudget(asyncio.Semaphore()))
         await source.refresh()
         assert source.snapshot((), {}).absent_since
         source.fail("kubernetes", "no answer")

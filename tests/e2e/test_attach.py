@@ -8,8 +8,7 @@ from dask_hpa.attach.detach import plan_detach
 from dask_hpa.attach.live import plan_attach
 from dask_hpa.attach.options import Options
 from dask_hpa.attach.plan import Phase, carry_out
-from dask_hpa.sandbox import manifests
-from tests.e2e.support import wait_for
+from tests.e2e.support import manifests, wait_for
 from tests.e2e.support.commands import (
     Commands,
     admission_refuses,

@@ -92,7 +92,7 @@ def test_a_rerun_task_fails_the_demo(start):
     pod = run.wait_for(lambda: journal.running().get("audit"), "the long task")
     for process in run.family():
         with contextlib.suppress(psutil.NoSuchProcess):
-            if pod in process.cmdline():
+            if process.environ().get("HOSTNAME") == pod:
                 process.kill()
     assert run.process.wait(300) == 1
     assert re.search(r"Failed: \d+ tasks? ran more than once", run.output()), run.output()

@@ -3,8 +3,7 @@ import pytest
 from dask_hpa import names
 from dask_hpa.kube.client import KubeError, connect
 from dask_hpa.report.fetch import NoSuchGroup, fetch_report
-from dask_hpa.sandbox import manifests
-from tests.e2e.support import wait_for
+from tests.e2e.support import manifests, wait_for
 from tests.e2e.support.commands import Commands, namespace_user, never_scheduled
 
 

@@ -54,7 +54,7 @@ def announced(stage):
 
 
 def gauged(stage):
-    _, page = stage.adapter.replicas[0].http("/metrics")
+    page = stage.adapter.replicas[0].metrics()
     ours = (line for line in page.splitlines() if f'namespace="{stage.namespace}"' in line)
     return {line.split('reason="')[1].split('"')[0] for line in ours if line.startswith("dask_hpa_reason{")}
 

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from dask_hpa import names
 from dask_hpa.cli import main
-from dask_hpa.sandbox import manifests
+from tests.e2e.support import manifests
 from tests.e2e.support.commands import Commands, never_scheduled, plain_workers
 
 

@@ -28,7 +28,7 @@ def sandbox():
 
 def as_adapter(sandbox):
     """Answers a dry run with its refusal, or with "" when it is allowed."""
-    token = sandbox.rest.call("POST", sandbox.rest.url("sa", NAME, NAME) + "/token", {})["status"]["token"]
+    token = sandbox.rest.call("POST", sandbox.url("sa", NAME, NAME) + "/token", {})["status"]["token"]
     plane = sandbox.control_plane
     rest = Rest(sandbox.addresses.node, plane.port, plane.authority.certificate, token)
 
@@ -45,8 +45,8 @@ def as_adapter(sandbox):
 def create_pod(sandbox, name, labels):
     metadata = {"name": name, "labels": labels, "annotations": {"theirs": "kept", names.PROTECTED: "x"}}
     spec = {"nodeSelector": {"no": "node"}, "containers": [{"name": "worker", "image": "none"}]}
-    sandbox.rest.call("POST", sandbox.rest.url("pods", "team"), {"metadata": metadata, "spec": spec})
-    return sandbox.rest.url("pods", "team", name)
+    sandbox.rest.call("POST", sandbox.url("pods", "team"), {"metadata": metadata, "spec": spec})
+    return sandbox.url("pods", "team", name)
 
 
 def test_discovery_is_whole_with_no_dask_and_an_upgrade_keeps_the_state(sandbox):
@@ -99,7 +99,7 @@ def ca_bundle_writes(api_service):
 
 def test_the_default_rights_and_the_admission_policy_confine_the_adapter(sandbox):
     serving.helm_install(sandbox)
-    refusal, url = as_adapter(sandbox), sandbox.rest.url
+    refusal, url = as_adapter(sandbox), sandbox.url
     worker, stranger = create_pod(sandbox, "worker", OURS), create_pod(sandbox, "stranger", {})
     marks = {names.DELETION_COST: "-100", names.OUR_COST: "-100", names.PROTECTED: None, **names.PROTECTIONS}
     mark = {"metadata": {"annotations": marks}}
@@ -146,7 +146,7 @@ def test_the_default_rights_and_the_admission_policy_confine_the_adapter(sandbox
 
 def test_listed_namespaces_and_reaping_narrow_and_widen_the_rights(sandbox):
     serving.helm_install(sandbox, watchNamespaces=["team"], gateway="reap")
-    refusal, url = as_adapter(sandbox), sandbox.rest.url
+    refusal, url = as_adapter(sandbox), sandbox.url
     gateway = create_pod(sandbox, "gateway-worker", GATEWAY)
     scheduler = create_pod(
         sandbox, "gateway-scheduler", GATEWAY | {"app.kubernetes.io/component": "dask-scheduler"}
@@ -174,7 +174,7 @@ def test_an_api_that_belongs_to_another_adapter_is_left_alone(sandbox):
     }
     spec["service"] = {"namespace": "keda", "name": "keda-metrics", "port": 443}
     sandbox.rest.call(
-        "POST", sandbox.rest.url("apiservices"), {"metadata": {"name": EXTERNAL_SERVICE}, "spec": spec}
+        "POST", sandbox.url("apiservices"), {"metadata": {"name": EXTERNAL_SERVICE}, "spec": spec}
     )
 
     with pytest.raises(

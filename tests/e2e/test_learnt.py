@@ -65,7 +65,7 @@ def test_start_up_times_usage_and_history_outlive_a_change_of_leader_and_a_resta
     [old] = adapter.replicas
     new = adapter.start()
     assert adapter.stop(old) == 0
-    wait_for(lambda: "dask_hpa_leader 1.0" in new.http("/metrics")[1], "the other replica to lead")
+    wait_for(lambda: "dask_hpa_leader 1.0" in new.metrics(), "the other replica to lead")
     assert known() == before, stage.decision().changes
 
     assert adapter.stop(new) == 0

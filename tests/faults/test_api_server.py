@@ -14,7 +14,7 @@ from tests.faults.support.tls import status_line, stored
 
 
 def test_a_restart_that_expires_every_watch(job, pair, sandbox, namespace):
-    pods = sandbox.rest.url("pods", namespace)
+    pods = sandbox.url("pods", namespace)
     version = sandbox.rest.call("GET", pods)["metadata"]["resourceVersion"]
     sandbox.patch("namespace", namespace, None, {"metadata": {"labels": {"later": "write"}}})
     sandbox.stop_api_server()

@@ -23,7 +23,7 @@ def bound_token(sandbox, pair, tmp_path):
     """The replicas' token is bound to a Secret, and is void without it."""
     sandbox.apply({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "anchor"}}, NAMESPACE)
     spec = {"boundObjectRef": {"apiVersion": "v1", "kind": "Secret", "name": "anchor"}}
-    account = sandbox.rest.url("serviceaccounts", NAMESPACE, RELEASE)
+    account = sandbox.url("serviceaccounts", NAMESPACE, RELEASE)
     token = sandbox.rest.call("POST", f"{account}/token", {"spec": spec})["status"]["token"]
     file = sandbox.control_plane.write_kubeconfig(tmp_path / "bound", token, NAMESPACE)
     pair.roll(f"--kubeconfig={file}")

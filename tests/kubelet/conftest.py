@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 from distributed import Client
 
-from dask_hpa.sandbox import manifests
 from dask_hpa.sandbox.waiting import wait_for
+from tests.e2e.support import manifests
 
 CHART = Path(__file__).parents[2] / "deploy/helm/dask-hpa"
 WORKER = "dask worker tcp://scheduler:8786 --nthreads 1 --memory-limit 600MiB --no-dashboard"

@@ -18,7 +18,7 @@ PREFIX = "/behind/a/proxy"
 
 def total(replica, metric, **labels):
     """None when there is no such series."""
-    families = text_string_to_metric_families(replica.http("/metrics")[1])
+    families = text_string_to_metric_families(replica.metrics())
     samples = (sample for family in families for sample in family.samples)
     values = [
         s.value for s in samples if s.name == f"dask_hpa_{metric}" and labels.items() <= s.labels.items()

@@ -23,8 +23,7 @@ from sklearn.model_selection import GridSearchCV
 import dask_hpa
 from dask_hpa import names
 from dask_hpa.cli import main
-from dask_hpa.sandbox import manifests
-from tests.e2e.support import holds
+from tests.e2e.support import holds, manifests
 from tests.e2e.support.commands import never_scheduled, plain_workers
 from tests.e2e.support.stage import scaled
 

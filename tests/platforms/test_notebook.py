@@ -13,8 +13,7 @@ from distributed import Client
 import dask_hpa
 from dask_hpa import names
 from dask_hpa.attach.plan import Plan
-from dask_hpa.sandbox import manifests
-from tests.e2e.support import holds, replicas, wait_for, worker_names
+from tests.e2e.support import holds, manifests, replicas, wait_for, worker_names
 from tests.e2e.support.commands import admission_refuses
 from tests.platforms.dask_operator import (
     dask_cluster,

@@ -15,8 +15,8 @@ from dask_hpa.attach.scheduler import UID_VARIABLE
 from dask_hpa.attach.workers import attach_workers
 from dask_hpa.cli.difference import difference
 from dask_hpa.doctor import examine, group_checks
-from dask_hpa.sandbox import manifests
 from dask_hpa.workload import worker_container
+from tests.e2e.support import manifests
 
 
 def beside_a_scheduler(*objects, namespace="team"):

@@ -16,7 +16,7 @@ from dask_hpa.attach.operator.files import plan_group_component
 from dask_hpa.attach.options import Options
 from dask_hpa.attach.patches import deployment_patches
 from dask_hpa.cli import main
-from dask_hpa.sandbox import manifests
+from tests.e2e.support import manifests
 
 OBJECTS = [*manifests.scheduler(probe=False), *manifests.workers(labelled=False, drain=False)]
 YAML = yaml.safe_dump_all(OBJECTS)

@@ -10,7 +10,7 @@ from dask_hpa.attach.objects import annotations_of
 from dask_hpa.attach.options import Options
 from dask_hpa.attach.views import Autoscaler
 from dask_hpa.attach.workers import attach_workers, detach_workers
-from dask_hpa.sandbox import manifests
+from tests.e2e.support import manifests
 from tests.unit.test_attach_files import YAML, attach, written
 
 

@@ -103,10 +103,10 @@ def test_a_cluster_has_only_the_live_pods_that_its_scheduler_owns():
     ):
         inventory._put_worker(pod)
     assert [[pod.name for pod in group.pods] for group in inventory.groups(KEY)] == [["ours"]]
-    assert (changes, inventory.schedulers()) == ([KEY] * 4, {KEY})
+    assert (changes, set(inventory.found.keys.values())) == ([KEY] * 4, {KEY})
 
     inventory._put_cluster(daskcluster("Stopped"))
-    assert not inventory.has_groups(KEY)
+    assert not inventory.found[KEY]
 
 
 def test_a_failing_gateway_watch_troubles_no_other_scheduler():
@@ -153,7 +153,7 @@ def test_workers_with_resources_are_reaped_without_the_probe(monkeypatch):
     store = Store()
     store.put(decision)
     series = 'dask_hpa_joined_pods{group="gateway:abc",namespace="ns",scheduler="dask-abc"} 4.0'
-    assert series in Telemetry(store).render().decode()
+    assert series in b"".join(Telemetry(store).pieces()).decode()
 
 
 def test_no_annotation_is_written_even_on_request():

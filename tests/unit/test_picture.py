@@ -10,7 +10,7 @@ from dask_hpa.model.status import Step
 from dask_hpa.reasons import Cause, because
 from dask_hpa.report.answer import answer
 from dask_hpa.report.picture import MOST_BYTES, picture
-from dask_hpa.server.collect.picture import page_of
+from dask_hpa.server.learnt.recall import page_of
 from dask_hpa.server.learnt.shard import Learnt
 from tests.unit.pictures import HOSTILE, PODS, USES, status
 from tests.unit.world import START as NOW

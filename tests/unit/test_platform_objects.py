@@ -30,7 +30,7 @@ def test_a_gated_pod_is_not_unschedulable(gates, reason, unschedulable):
 
 def test_any_group_learns_of_leaving_nodes_or_that_they_are_unseen():
     nodes = Nodes(Config(), lambda key: None)
-    [watch] = nodes.watches(None, None)
+    *_, watch = nodes.watches(None, None)
     group = Group("ns", "cpu", "uid", "s", 2, pods=tuple(Pod(n, n, 0, node=n) for n in ("old", "new")))
     assert nodes.amend(group) == group  # The first list is on its way.
 

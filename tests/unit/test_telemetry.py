@@ -35,13 +35,13 @@ def telemetry(store):
     used = Telemetry(store)
     used.request("custom", 200, 0.1)
     used.kube_call("GET", 200, 0.1)
-    used.scrape_failed("timeout")
+    used.scrape_errors.labels("timeout").inc()
     used.add("uid-cpu", "wakes")
     return used
 
 
 def families(telemetry):
-    return list(text_string_to_metric_families(telemetry.render().decode()))
+    return list(text_string_to_metric_families(b"".join(telemetry.pieces()).decode()))
 
 
 def of_the_group(telemetry):
@@ -84,7 +84,9 @@ def test_a_deleted_group_leaves_no_series_and_no_count_to_its_namesake(store, te
 
 
 def test_promtool_accepts_the_series(telemetry):
-    done = subprocess.run([promtool(), "check", "metrics"], input=telemetry.render(), capture_output=True)
+    done = subprocess.run(
+        [promtool(), "check", "metrics"], input=b"".join(telemetry.pieces()), capture_output=True
+    )
     assert (done.returncode, done.stderr) == (0, b"")
 
 

@@ -62,7 +62,7 @@ def test_time_goes_to_the_use_that_the_last_plan_found_and_is_unknown_with_no_re
         process.miss(cpu, after=20)
     assert day_of(process, cpu) == {"busy": 20, "idle": 80, "unknown": 40}
     series = 'dask_hpa_pod_seconds_total{group="cpu",namespace="ns",scheduler="scheduler",use="idle"} 80.0'
-    assert series in process.telemetry.render().decode()
+    assert series in b"".join(process.telemetry.pieces()).decode()
 
 
 def test_a_replica_that_starts_late_neither_loses_nor_doubles_the_count():

@@ -206,6 +206,9 @@ class Status(Struct, frozen=True, kw_only=True):
     price: float | None = None  # Of one pod for an hour.
     used: Used | None = None  # Only in a report that has the pods too.
 
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
     @property
     def has_metric(self) -> bool:
         """False for a group that its platform sizes. No pod of it is marked, and nothing is served."""

@@ -9,12 +9,11 @@ from dask_hpa.kube.watch import Watch
 from dask_hpa.model.cluster import Group, SchedulerKey
 from dask_hpa.platforms.deployments import Deployments
 from dask_hpa.platforms.gateway import Gateway
-from dask_hpa.platforms.node_orders import NodeOrders
 from dask_hpa.platforms.nodes import Nodes
 from dask_hpa.platforms.operator import Operator
 from dask_hpa.platforms.platform import Platform
 
-PLATFORMS: tuple[type[Platform], ...] = (Deployments, Operator, Gateway, Nodes, NodeOrders)
+PLATFORMS: tuple[type[Platform], ...] = (Deployments, Operator, Gateway, Nodes)
 
 
 class Inventory:
@@ -33,13 +32,13 @@ class Inventory:
         return next(filter(None, (platform.trouble(key) for platform in self._platforms)), "")
 
     def schedulers(self) -> set[SchedulerKey]:
-        return {key for platform in self._platforms for key in platform.schedulers()}
+        return {key for platform in self._platforms for key in platform.found.keys.values()}
 
     def has_pod(self, uid: str) -> bool:
         return any(platform.has_pod(uid) for platform in self._platforms)
 
     def has_groups(self, key: SchedulerKey) -> bool:
-        return any(platform.has_groups(key) for platform in self._platforms)
+        return any(platform.found[key] for platform in self._platforms)
 
     def groups(self, key: SchedulerKey) -> list[Group]:
         groups = [group for platform in self._platforms for group in platform.groups(key)]

@@ -24,12 +24,6 @@ class Platform:
     async def settled(self) -> None:
         """Until then, a group that it lacks is unknown and not absent."""
 
-    def schedulers(self) -> set[SchedulerKey]:
-        return set(self.found.keys.values())
-
-    def has_groups(self, key: SchedulerKey) -> bool:
-        return bool(self.found[key])
-
     def groups(self, key: SchedulerKey) -> list[Group]:
         return list(map(self.complete, self.found[key].values()))
 

@@ -1,24 +1,23 @@
 """The real chart, with `dask-hpa serve` running beside the cluster under the chart's service account."""
 
+import contextlib
 import itertools
 import json
-import ssl
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from pathlib import Path
 
+import httpx
 import msgspec
 import yaml
 
 from dask_hpa import names
-from dask_hpa.kube.client import Json
-from dask_hpa.model.status import Report, Status
+from dask_hpa.kube.client import Json, path
+from dask_hpa.model.status import Report
 from dask_hpa.sandbox.cluster import Sandbox
 from dask_hpa.sandbox.forwarder import Forwarder
 from dask_hpa.sandbox.processes import Process
-from dask_hpa.sandbox.rest import ApiError
 from dask_hpa.sandbox.waiting import SandboxError, wait_for
 
 RELEASE = NAMESPACE = "dask-hpa"
@@ -37,35 +36,12 @@ class Replica:
     host: str
     port: int
     http_port: int
-    token: str  # One that may read /metrics.
-
-    def http(self, url: str) -> tuple[int, str]:
-        """GET on the plain port, or for a `/metrics` that is not public, on the TLS port with the token.
-
-        The status is 0 when there is no answer.
-        """
-        status, text = self._get(HTTPConnection(self.host, self.http_port, timeout=10), url, {})
-        if (url, status) != ("/metrics", 404):
-            return status, text
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE  # Our own process, on loopback.
-        secure = HTTPSConnection(self.host, self.port, timeout=10, context=context)
-        return self._get(secure, url, {"Authorization": f"Bearer {self.token}"})
-
-    @staticmethod
-    def _get(connection: HTTPConnection, url: str, headers: dict[str, str]) -> tuple[int, str]:
-        try:
-            connection.request("GET", url, headers=headers)
-            reply = connection.getresponse()
-            return reply.status, reply.read().decode()
-        except (OSError, HTTPException):
-            return 0, ""
-        finally:
-            connection.close()
 
     def ready(self) -> bool:
         self.process.check()
-        return self.http("/readyz")[0] == 200
+        with contextlib.suppress(httpx.HTTPError):
+            return httpx.get(f"http://{self.host}:{self.http_port}/readyz", trust_env=False).is_success
+        return False
 
 
 class Adapter:
@@ -81,8 +57,6 @@ class Adapter:
     def install(self, values: Json | None = None) -> None:
         """Apply the chart. Replicas that run keep their flags."""
         sandbox, (host, port) = self._sandbox, self._balancer.address
-        if not sandbox.find("namespace", NAMESPACE):
-            sandbox.create_namespace(NAMESPACE)
         ours = sandbox.folder / "values.json"
         apis = {"custom": True, "external": True}
         ours.write_text(json.dumps({"apis": apis, "hpaPeriod": sandbox.hpa_period}))
@@ -99,7 +73,9 @@ class Adapter:
             elif item["kind"] == "APIService":
                 item["spec"]["service"]["port"] = port
             self.objects.append(item)
-        sandbox.apply(self.objects)
+        sandbox.apply(
+            [{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}}, *self.objects]
+        )
         self.kubeconfig = sandbox.service_account_kubeconfig(NAMESPACE, RELEASE)
 
     def start(self, *flags: str, command: Sequence[str] = ()) -> Replica:
@@ -115,7 +91,7 @@ class Adapter:
             sandbox.folder / "logs" / f"{name}.log",
             sandbox.environment(self.kubeconfig) | {"HOSTNAME": name},
         )
-        replica = Replica(process, host, port, http_port, sandbox.control_plane.token)
+        replica = Replica(process, host, port, http_port)
         try:
             wait_for(replica.ready, f"{name} to be ready")
         except SandboxError as error:
@@ -125,12 +101,6 @@ class Adapter:
         self._balance()
         self.wait_until_available()
         return replica
-
-    def stop(self, replica: Replica) -> int:
-        """With SIGTERM. Returns the exit code."""
-        self.replicas.remove(replica)
-        self._balance()
-        return replica.process.stop()
 
     def wait_until_available(self) -> None:
         specs = [item["spec"] for item in self.objects if item["kind"] == "APIService"]
@@ -142,7 +112,7 @@ class Adapter:
                 return True
             # The API server checks again when endpoints change. Ours can't, so we touch the Service.
             touch = {"metadata": {"annotations": {"sandbox.dask-hpa.io/touched": str(next(_serials))}}}
-            self._sandbox.patch("service", RELEASE, NAMESPACE, touch)
+            self._sandbox.rest.call("PATCH", path("v1", "services", NAMESPACE, RELEASE), touch)
             return False
 
         wait_for(nudged_and_served, "the adapter's APIServices to be available", every=0.5)
@@ -151,13 +121,6 @@ class Adapter:
         url = f"/apis/{names.CUSTOM_API}/v1beta2/namespaces/{namespace}/deployments.apps/*/{names.REPORT}"
         reply = self._sandbox.rest.call("GET", f"{url}?pods=true")
         return msgspec.json.decode(json.dumps(reply), type=Report)
-
-    def decision(self, namespace: str, group: str) -> Status | None:
-        """None while the adapter can't be reached or does not know the group."""
-        try:
-            return next((item for item in self.report(namespace).items if item.name == group), None)
-        except ApiError:
-            return None
 
     def _balance(self) -> None:
         backends = [(replica.host, replica.port) for replica in self.replicas]

@@ -37,13 +37,6 @@ class Process:
         self._owner.kill(self)
         return self._popen.wait()
 
-    def stop(self) -> int:
-        """Send SIGTERM, then SIGKILL after 30 s. Returns the exit code."""
-        self.signal(signal.SIGTERM)
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self._popen.wait(30)
-        return self.kill()
-
     def output(self) -> str:
         return self.log.read_text(errors="replace")
 

@@ -6,6 +6,7 @@ import logging
 import secrets
 import signal
 import socket
+from typing import Any
 
 from dask_hpa import scrape
 from dask_hpa.config import Config
@@ -15,6 +16,7 @@ from dask_hpa.platforms.inventory import Inventory
 from dask_hpa.server import garbage
 from dask_hpa.server.api.server import Server
 from dask_hpa.server.collect.collector import Collector
+from dask_hpa.server.collect.source import Means
 from dask_hpa.server.learnt.keeper import Keeper
 from dask_hpa.server.store import Store
 from dask_hpa.server.telemetry import Telemetry
@@ -45,12 +47,12 @@ async def run(config: Config, kubeconfig: str | None = None, context: str | None
 
         own, writing, looking = await new_client(), await new_client(), await new_client()
         lease = Lease(own, config.namespace, config.name, f"{socket.gethostname()}-{secrets.token_hex(3)}")
-        writers: list[Writer] = [kind(writing, lease, telemetry) for kind in (Waker, Annotator, Announcer)]
-        writers.append(Reaper(writing, lease, telemetry, config))
+        kinds: tuple[type[Writer[Any]], ...] = Waker, Annotator, Announcer, Reaper
+        writers = [kind(writing, lease, telemetry, config) for kind in kinds]
         for writer in writers:
             stack.callback(writer.stop)
         session = await stack.enter_async_context(scrape.open_session())
-        collector = Collector(config, looking, session, inventory, store, telemetry, writers, lease)
+        collector = Collector(Means(config, looking, session, inventory, telemetry), store, writers, lease)
         keeper = Keeper(await new_client(), lease, store.learnt, config.namespace, config.name)
         telemetry.leader.set_function(lambda: lease.held)
         telemetry.tasks.set_function(lambda: len(asyncio.all_tasks()))

@@ -43,11 +43,10 @@ class Store:
 
         Age is checked on every read, so a stalled collector can't leave an old number in service.
         """
-        group = f"{status.namespace}/{status.name}"
         if status.served is None:
-            raise Unknown(f"{group} has no value: {status.error}")
+            raise Unknown(f"{status} has no value: {status.error}")
         if now > status.expires:
-            raise Unknown(f"{group} has no value: its last one expired {now - status.expires:.0f} s ago")
+            raise Unknown(f"{status} has no value: its last one expired {now - status.expires:.0f} s ago")
         kept = max(status.window or 0, lag)
         last = {value: at for value, at in self.told(status.uid).last.items() if now - at < kept}
         self._told[status.uid] = Told(last | {status.served: now}, lag)

@@ -1,6 +1,7 @@
 """The `dask_hpa_*` series. Those of groups are read from the store, so they vanish with their group."""
 
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
 from importlib.metadata import version
 
 from prometheus_client import (
@@ -14,72 +15,97 @@ from prometheus_client import (
 )
 
 from dask_hpa import clock
-from dask_hpa.model.status import Losses, Status, Use
+from dask_hpa.model.status import Status, Use
 from dask_hpa.server.store import Store
 
-GROUPS_PER_PIECE = 200
+GROUPS_PER_PIECE = 100
 RELAY_LAG = 60.0  # Seconds for a scrape, prometheus-adapter and the HPA's pass.
 BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10)
+_USES = {use: f',use="{use}"' for use in Use}
+_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
-_Read = Callable[[Status, float], float | None]
+Totals = Mapping[str, float]  # One group's counters, by name or by `Use`.
+# A family's value for one group, or its values by their further labels. None leaves the series out.
+_Read = Callable[[Status, float, Totals], float | Mapping[str, float] | None]
 
 
-def _known(read: Callable[[Status], float | None]) -> _Read:
+def _always(read: Callable[[Status], float | Mapping[str, float] | None]) -> _Read:
+    return lambda d, now, totals: read(d)
+
+
+def _known(read: Callable[[Status], float | Mapping[str, float] | None]) -> _Read:
     """Without a reading the series is absent, since a zero would be a lie."""
-    return lambda d, now: read(d) if d.is_current(now) else None
+    return lambda d, now, totals: read(d) if d.is_current(now) else None
 
 
 def _judged(read: Callable[[Status], float | None]) -> _Read:
-    return lambda d, now: read(d) if d.is_judged(now) else None
+    return lambda d, now, totals: read(d) if d.is_judged(now) else None
 
 
-GROUP_GAUGES: dict[str, tuple[str, _Read]] = {
+def _counted(name: str) -> _Read:
+    return lambda d, now, totals: totals.get(name, 0)
+
+
+def _reasons(status: Status) -> dict[str, float]:
+    return {f',fault="{str(r.cause.is_fault).lower()}",reason="{r.cause}"': 1 for r in status.reasons}
+
+
+# Those that end in _total are counters, and the others gauges.
+FAMILIES: dict[str, tuple[str, _Read]] = {
     "wanted_pods": ("Pods that the work needs now.", _known(lambda d: d.wanted)),
     "served_pods": (
         "The value given to the HPA: the wanted pods after holds.",
-        lambda d, now: d.served if now <= d.expires else None,
+        lambda d, now, totals: d.served if now <= d.expires else None,
     ),
-    "requested_pods": ("The Deployment's replicas.", lambda d, now: d.counts.requested),
-    "ready_pods": ("Pods that are Ready.", lambda d, now: d.counts.ready),
+    "requested_pods": ("The Deployment's replicas.", _always(lambda d: d.counts.requested)),
+    "ready_pods": ("Pods that are Ready.", _always(lambda d: d.counts.ready)),
     "joined_pods": ("Pods with a worker that the scheduler lists.", _judged(lambda d: d.counts.joined)),
     "busy_pods": ("Pods that run a task or host an actor or a shuffle.", _judged(lambda d: d.counts.busy)),
-    "draining_pods": ("Pods that are being deleted.", lambda d, now: d.counts.draining),
-    "min_pods": ("The least size allowed.", lambda d, now: d.minimum),
-    "max_pods": ("The HPA's maximum.", lambda d, now: d.maximum),
+    "draining_pods": ("Pods that are being deleted.", _always(lambda d: d.counts.draining)),
+    "min_pods": ("The least size allowed.", _always(lambda d: d.minimum)),
+    "max_pods": ("The HPA's maximum.", _always(lambda d: d.maximum)),
     "demand_slots": (
         "Task slots charged to the group.",
-        _known(lambda d: sum(share.slots_here for share in d.shares)),
+        _known(lambda d: sum(s.slots_here for s in d.shares)),
     ),
     "runnable_tasks": (
         "Running and unstarted tasks that the group could run; groups of a scheduler may overlap.",
         _known(lambda d: sum(share.running + share.unstarted for share in d.shares)),
     ),
     "data_bytes": ("Results charged to the group.", _known(lambda d: d.data_bytes)),
-    "startup_seconds": ("Measured time from a pod's creation to its joining.", lambda d, now: d.startup),
+    "startup_seconds": ("Measured time from a pod's creation to its joining.", _always(lambda d: d.startup)),
     "reading_age_seconds": (
         "Time since the scheduler was last read.",
-        lambda d, now: None if d.read_at is None else max(0.0, now - d.read_at),
+        lambda d, now, totals: None if d.read_at is None else max(0.0, now - d.read_at),
+    ),
+    "floor_pods": (
+        "Each floor that is above zero. The wanted pods are the largest.",
+        _known(lambda d: {f',floor="{floor.name}"': floor.pods for floor in d.floors if floor.pods}),
+    ),
+    "reason": ("1 for each reason that now bears on the group's size.", _always(_reasons)),
+    "busy_pod_seconds_total": ("Time that pods spent busy.", _counted("busy_pod_seconds")),
+    "idle_pod_seconds_total": (
+        "Time that pods spent starting, idle or draining.",
+        _counted("idle_pod_seconds"),
+    ),
+    "pod_writes_total": ("Patches of pod annotations.", _counted("pod_writes")),
+    "wakes_total": ("Times that the group was taken from zero.", _counted("wakes")),
+    "sleeps_total": ("Times that the group was taken to zero.", _counted("sleeps")),
+    "reaped_pods_total": ("Dropped pods that were deleted.", _counted("reaped_pods")),
+    "scrape_failures_total": ("Failed readings of the group's scheduler.", _counted("scrape_failures")),
+    "pod_seconds_total": (
+        "Time that pods spent on a node, by its use.",
+        lambda d, now, totals: {labels: totals.get(use, 0) for use, labels in _USES.items()},
+    ),
+    "interrupted_tasks_total": (
+        "Tasks that were running on a worker when it left.",
+        _always(lambda d: d.losses.tasks if d.losses else None),
+    ),
+    "lost_results_total": (
+        "Results whose only copy left with a worker.",
+        _always(lambda d: d.losses.results if d.losses else None),
     ),
 }
-
-GROUP_COUNTERS = {
-    "busy_pod_seconds": "Time that pods spent busy.",
-    "idle_pod_seconds": "Time that pods spent starting, idle or draining.",
-    "pod_writes": "Patches of pod annotations.",
-    "wakes": "Times that the group was taken from zero.",
-    "sleeps": "Times that the group was taken to zero.",
-    "reaped_pods": "Dropped pods that were deleted.",
-    "scrape_failures": "Failed readings of the group's scheduler.",
-}
-
-# Absent for a group whose scheduler does not count them.
-LOSS_COUNTERS: dict[str, tuple[str, Callable[[Losses], int]]] = {
-    "interrupted_tasks_total": ("Tasks that were running on a worker when it left.", lambda lost: lost.tasks),
-    "lost_results_total": ("Results whose only copy left with a worker.", lambda lost: lost.results),
-}
-
-_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
-_NO_TOTALS = dict.fromkeys((*GROUP_COUNTERS, *Use), 0.0)
 
 
 def _labels(status: Status) -> str:
@@ -87,89 +113,17 @@ def _labels(status: Status) -> str:
     return 'group="{}",namespace="{}",scheduler="{}"'.format(*(v.translate(_ESCAPES) for v in values))
 
 
-class _Groups:
-    """Writes the text itself and in slices: the library would hold the loop for a third of a second."""
-
-    def __init__(self, store: Store) -> None:
-        self.store = store
-        self.totals: dict[str, dict[str, float]] = {}
-
-    def _hand_out(self, listed: Status, _: float) -> float | None:
-        """An HPA will act on this number. The group may have been planned again since it was listed."""
-        status, now = self.store.get(listed.namespace, listed.name), clock.now()
-        if status is None or status.served is None or now > status.expires:
-            return None
-        asked_directly = status.hpa.startswith("keda-hpa-")
-        return status.served if asked_directly else self.store.hand_out(status, now, RELAY_LAG)
-
-    def pieces(self, for_hpas: bool) -> Iterator[str]:
-        now, statuses = clock.now(), list(self.store.statuses())
-        totals = dict(self.totals)  # A group that goes meanwhile must not show its counters at zero.
-        slices: list[list[tuple[Status, str]]] = []
-        for first in range(0, len(statuses), GROUPS_PER_PIECE):
-            slices.append([(d, _labels(d)) for d in statuses[first : first + GROUPS_PER_PIECE]])
-            yield ""
-        for name, (text, read) in GROUP_GAUGES.items():
-            yield _heading(name, "gauge", text)
-            if for_hpas and name == "served_pods":
-                read = self._hand_out
-            for groups in slices:
-                yield "".join(
-                    f"dask_hpa_{name}{{{labels}}} {float(value)}\n"
-                    for status, labels in groups
-                    if (value := read(status, now)) is not None
-                )
-        for name, text in GROUP_COUNTERS.items():
-            yield _heading(f"{name}_total", "counter", text)
-            for groups in slices:
-                yield "".join(
-                    f"dask_hpa_{name}_total{{{labels}}} {totals.get(status.uid, _NO_TOTALS)[name]}\n"
-                    for status, labels in groups
-                )
-        yield _heading("pod_seconds_total", "counter", "Time that pods spent on a node, by its use.")
-        for use in Use:
-            for groups in slices:
-                yield "".join(
-                    f'dask_hpa_pod_seconds_total{{{labels},use="{use}"}} '
-                    f"{totals.get(status.uid, _NO_TOTALS)[use]}\n"
-                    for status, labels in groups
-                )
-        for name, (text, count) in LOSS_COUNTERS.items():
-            yield _heading(name, "counter", text)
-            for groups in slices:
-                yield "".join(
-                    f"dask_hpa_{name}{{{labels}}} {float(count(status.losses))}\n"
-                    for status, labels in groups
-                    if status.losses
-                )
-        yield _heading(
-            "floor_pods", "gauge", "Each floor that is above zero. The wanted pods are the largest."
-        )
-        for groups in slices:
-            yield "".join(
-                f'dask_hpa_floor_pods{{floor="{floor.name}",{labels}}} {float(floor.pods)}\n'
-                for status, labels in groups
-                for floor in status.floors
-                if floor.pods and status.is_current(now)
-            )
-        yield _heading("reason", "gauge", "1 for each reason that now bears on the group's size.")
-        for groups in slices:
-            yield "".join(
-                f'dask_hpa_reason{{fault="{str(cause.is_fault).lower()}",{labels},reason="{cause}"}} 1.0\n'
-                for status, labels in groups
-                for cause in dict.fromkeys(reason.cause for reason in status.reasons)
-            )
-
-
-def _heading(name: str, kind: str, text: str) -> str:
-    return f"# HELP dask_hpa_{name} {text}\n# TYPE dask_hpa_{name} {kind}\n"
+def _samples(name: str, labels: str, found: float | Mapping[str, float] | None) -> str:
+    if isinstance(found, int | float):
+        return f"dask_hpa_{name}{{{labels}}} {float(found)}\n"
+    return "".join(_samples(name, labels + more, value) for more, value in found.items()) if found else ""
 
 
 class Telemetry:
     def __init__(self, store: Store) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         registry = self._registry = CollectorRegistry()
-        self._groups = _Groups(store)
+        self._store, self._totals = store, defaultdict[str, dict[str, float]](dict)
         ProcessCollector(registry=registry)
 
         def histogram(name: str, text: str, *labels: str) -> Histogram:
@@ -181,8 +135,8 @@ class Telemetry:
         def gauge(name: str, text: str, *labels: str) -> Gauge:
             return Gauge(f"dask_hpa_{name}", text, labels, registry=registry)
 
-        self._scrape_time = histogram("scrape_duration_seconds", "Time to read a scheduler.")
-        self._scrape_errors = counter("scrape_errors", "Failed readings of schedulers.", "kind")
+        self.scrape_time = histogram("scrape_duration_seconds", "Time to read a scheduler.")
+        self.scrape_errors = counter("scrape_errors", "Failed readings of schedulers.", "kind")
         self._request_time = histogram("api_request_duration_seconds", "Time to answer a request.", "api")
         self._requests = counter("api_requests", "Requests answered.", "api", "code")
         self._kube_time = histogram("kube_request_duration_seconds", "Time for Kubernetes to answer.")
@@ -193,13 +147,34 @@ class Telemetry:
         self.tasks = gauge("asyncio_tasks", "Tasks on the event loop.")
         gauge("build_info", "The running version.", "version").labels(version("dask-hpa")).set(1)
 
-    def render(self) -> bytes:
-        return b"".join(self.pieces())
-
     def pieces(self, for_hpas: bool = False) -> Iterator[bytes]:
-        """The exposition, in parts that each take under a millisecond to make."""
-        yield from (piece.encode() for piece in self._groups.pieces(for_hpas))
+        """The exposition, in parts that each take about a millisecond to make.
+
+        The groups' text is written here: the library would hold the loop for a third of a second.
+        """
+        now, statuses = clock.now(), list(self._store.statuses())
+        totals = dict(self._totals)  # A group that goes meanwhile must not show its counters at zero.
+        slices: list[list[tuple[Status, str, Totals]]] = []
+        for first in range(0, len(statuses), GROUPS_PER_PIECE):
+            groups = statuses[first : first + GROUPS_PER_PIECE]
+            slices.append([(d, _labels(d), totals.get(d.uid, {})) for d in groups])
+            yield b""
+        for name, (text, read) in FAMILIES.items():
+            kind = "counter" if name.endswith("_total") else "gauge"
+            yield f"# HELP dask_hpa_{name} {text}\n# TYPE dask_hpa_{name} {kind}\n".encode()
+            if for_hpas and name == "served_pods":
+                read = self._hand_out
+            for part in slices:
+                yield "".join([_samples(name, labels, read(d, now, own)) for d, labels, own in part]).encode()
         yield generate_latest(self._registry)
+
+    def _hand_out(self, listed: Status, *_: object) -> float | None:
+        """An HPA will act on this number. The group may have been planned again since it was listed."""
+        status, now = self._store.get(listed.namespace, listed.name), clock.now()
+        if status is None or status.served is None or now > status.expires:
+            return None
+        asked_directly = status.hpa.startswith("keda-hpa-")
+        return status.served if asked_directly else self._store.hand_out(status, now, RELAY_LAG)
 
     def request(self, api: str, code: int, seconds: float) -> None:
         self._request_time.labels(api).observe(seconds)
@@ -209,15 +184,9 @@ class Telemetry:
         self._kube_time.observe(seconds)
         self._kube_calls.labels(method, code).inc()
 
-    def scraped(self, seconds: float) -> None:
-        self._scrape_time.observe(seconds)
-
-    def scrape_failed(self, kind: str) -> None:
-        self._scrape_errors.labels(kind).inc()
-
     def add(self, group_uid: str, counter: str, amount: float = 1) -> None:
-        totals = self._groups.totals
-        (totals.get(group_uid) or totals.setdefault(group_uid, _NO_TOTALS.copy()))[counter] += amount
+        totals = self._totals[group_uid]
+        totals[counter] = totals.get(counter, 0) + amount
 
     def forget(self, group_uid: str) -> None:
-        self._groups.totals.pop(group_uid, None)
+        self._totals.pop(group_uid, None)

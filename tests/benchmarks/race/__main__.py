@@ -10,13 +10,12 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from dask_hpa.sandbox.adapter import Adapter
-from dask_hpa.sandbox.cluster import Sandbox
 from tests.benchmarks.race.contenders import BUILDERS, serve_dask_target
 from tests.benchmarks.race.heat import run_heat
 from tests.benchmarks.race.scenarios import SCENARIOS
 from tests.benchmarks.race.verdict import DASK_HPA, OPERATOR, judge
 from tests.benchmarks.simulation.check import check
+from tests.e2e.support.cluster import Adapter, Sandbox
 from tests.platforms.dask_operator import start_operator
 
 

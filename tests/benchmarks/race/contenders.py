@@ -10,8 +10,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from dask_hpa import names
 from dask_hpa.attach.pace import DEFAULT_PREFERENCE, SHORT_WINDOW
-from dask_hpa.sandbox import manifests
 from dask_hpa.sandbox.node import START_DELAY
+from tests.e2e.support import manifests
 from tests.platforms.dask_operator import API
 
 SCHEDULER = "dask-scheduler"

@@ -4,9 +4,9 @@ import time
 
 import psutil
 
-from dask_hpa.sandbox import manifests
 from dask_hpa.sandbox.rest import ApiError
 from dask_hpa.sandbox.waiting import SandboxError, wait_for
+from tests.e2e.support import manifests
 
 __all__ = [
     "ApiError",

@@ -9,10 +9,9 @@ from click.testing import CliRunner
 from dask_hpa import names
 from dask_hpa.cli import main
 from dask_hpa.kube.client import connect
-from dask_hpa.sandbox import manifests
 from dask_hpa.sandbox.waiting import wait_for
 from dask_hpa.server.api.review import REVIEWS
-from tests.e2e.support import ApiError
+from tests.e2e.support import ApiError, manifests
 
 
 class Commands:

@@ -7,8 +7,8 @@ from tests.e2e.support import wait_for
 
 def metric(replica, name, **labels):
     """The sum of a replica's series that have these labels."""
-    status, text = replica.http("/metrics")
-    assert status == 200, f"{replica.process.log.stem} does not answer"
+    text = replica.metrics()
+    assert text, f"{replica.process.log.stem} does not answer"
     samples = (sample for family in text_string_to_metric_families(text) for sample in family.samples)
     return sum(
         s.value for s in samples if s.name == f"dask_hpa_{name}" and s.labels.items() >= labels.items()

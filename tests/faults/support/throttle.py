@@ -32,7 +32,7 @@ def throttled(sandbox):
         {"apiVersion": API, "kind": kind, "metadata": {"name": NAME}, "spec": spec}
         for kind, spec in specs.items()
     )
-    account = sandbox.rest.url("serviceaccounts", NAMESPACE, RELEASE)
+    account = sandbox.url("serviceaccounts", NAMESPACE, RELEASE)
     token = sandbox.rest.call("POST", f"{account}/token", {"spec": {}})["status"]["token"]
     over = threading.Event()
     uploading = threading.Thread(target=_upload_slowly, args=(sandbox, token, over))

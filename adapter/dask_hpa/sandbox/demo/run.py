@@ -1,19 +1,19 @@
 """Builds the demo's Dask cluster in a sandbox, runs the job, and watches the groups grow and shrink."""
 
 import contextlib
+import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
+from string import Template
 from typing import Any
 
 from distributed import Client
 
-from dask_hpa import names
-from dask_hpa.attach.pace import DEFAULT_PREFERENCE, SHORT_WINDOW
 from dask_hpa.model.status import Activity, Change, PodVerdict, Status
 from dask_hpa.reasons import Cause
-from dask_hpa.sandbox import manifests
 from dask_hpa.sandbox.adapter import Adapter
 from dask_hpa.sandbox.cluster import Sandbox
 from dask_hpa.sandbox.demo import job
@@ -55,26 +55,23 @@ class Demo:
     def deploy(self) -> None:
         # Free ports, since the user's own scheduler may be listening on Dask's usual ones.
         port, http = self._sandbox.addresses.free_ports(2)
-        scheduler = manifests.scheduler(ports=(port, http))
-        scheduler[1]["spec"]["template"]["spec"]["containers"][0]["args"].remove("--no-dashboard")
-        # The preference and the window are those that `dask-hpa attach` gives by default.
-        cpu = {names.PREFER: DEFAULT_PREFERENCE, names.PRICE: "0.40"}
-        gpu = {names.PREFER: DEFAULT_PREFERENCE, names.PRICE: "2.50", names.SCALE_TO_ZERO: "true"}
-        self._sandbox.apply(
-            scheduler
-            + manifests.workers("cpu", port=port, threads=2, annotations=cpu)
-            + manifests.workers("gpu", port=port, replicas=0, resources={"GPU": 1}, annotations=gpu)
-            + manifests.hpa("cpu", maximum=4, window=SHORT_WINDOW)
-            + manifests.hpa("gpu", maximum=2, window=SHORT_WINDOW),
-            NAMESPACE,
-        )
-        self.address = f"tcp://{self._sandbox.service_address(NAMESPACE, manifests.SCHEDULER)}"
-        self.page = f"http://{self._sandbox.service_address(NAMESPACE, manifests.SCHEDULER, http)}/dask-hpa"
+        plain = Template(Path(__file__).with_name("cluster.yaml").read_text("utf-8"))
+        self._sandbox.kubectl("create", "--filename=-", stdin=plain.substitute(port=port, http=http))
+        for group in ("cpu --min 1 --max 4 --price 0.40", "gpu --min 0 --max 2 --price 2.50"):
+            self._sandbox.run(sys.executable, "-m", "dask_hpa", "attach", *group.split(), "--apply")
+        self._sandbox.kubectl("scale", "deployment/scheduler", "--replicas=1")
+        self.address = f"tcp://{self._sandbox.service_address(NAMESPACE, 'scheduler')}"
+        self.page = f"http://{self._sandbox.service_address(NAMESPACE, 'scheduler', http)}/dask-hpa"
         wait_for(self._is_ready, "a worker, and its HPA's first number")
 
     def _is_ready(self) -> bool:
-        cpu = self._adapter.decision(NAMESPACE, "cpu")
+        self._read_report()
+        cpu = self._decisions.get("cpu")
         return bool(cpu and cpu.counts.joined and not cpu.has(Cause.HPA_INACTIVE))
+
+    def _read_report(self) -> None:
+        with contextlib.suppress(ApiError):
+            self._decisions = {item.name: item for item in self._adapter.report(NAMESPACE).items}
 
     def run(self, show: Callable[[Frame], None]) -> Account:
         with Client(self.address, timeout=30, set_as_default=False) as client:
@@ -124,8 +121,7 @@ class Demo:
         self._sandbox.check()
         for replica in self._adapter.replicas:
             replica.process.check()
-        with contextlib.suppress(ApiError):
-            self._decisions = {item.name: item for item in self._adapter.report(NAMESPACE).items}
+        self._read_report()
         verdicts = {pod.name: pod for decision in self._decisions.values() for pod in decision.pods}
         self._last_seen |= {name: v for name, v in verdicts.items() if v.activity != Activity.DRAINING}
         for decision in self._decisions.values():
@@ -160,11 +156,7 @@ def _group(pod: Pod) -> str:
 
 
 def _doing(verdict: PodVerdict) -> str:
-    return (
-        f"{verdict.activity} ({size(verdict.bytes)})"
-        if verdict.activity == Activity.IDLE
-        else verdict.activity
-    )
+    return f"{verdict.activity} ({size(verdict.bytes)})" if verdict.bytes else verdict.activity
 
 
 def _read(futures: list[Any]) -> dict[str, int]:

@@ -3,11 +3,14 @@
 import asyncio
 
 PLANNING_SHARE = 0.25  # Of the event loop's time.
-LARGE_REPLIES = 4
+LARGE_REPLIES = FIRST_LOOKUPS = 4  # At once.
 
 
 class NamespaceBudget:
-    def __init__(self) -> None:
+    def __init__(self, all_lookups: asyncio.Semaphore) -> None:
+        """A lookup finds a scheduler through Kubernetes. `all_lookups` is shared with other namespaces."""
+        self.all_lookups = all_lookups
+        self.first_lookups, self.later_lookups = asyncio.Semaphore(FIRST_LOOKUPS), asyncio.Lock()
         self.large_replies = asyncio.Semaphore(LARGE_REPLIES)
         self._booked_until = 0.0
 

@@ -21,16 +21,15 @@ def _faults(status: Status) -> dict[Cause, str]:
 
 
 def log_change(before: Status | None, after: Status) -> None:
-    group = f"{after.namespace}/{after.name}"
     if before is None:
-        log.info("%s: a worker group of scheduler %s", group, after.scheduler)
+        log.info("%s: a worker group of scheduler %s", after, after.scheduler)
         return
     if (direction := _direction(after)) and direction != _direction(before):
         floors = ", ".join(f"{floor.pods} {floor.purpose}" for floor in after.floors)
-        log.info("%s: asks for %d pods, has %d: %s", group, after.served, after.counts.requested, floors)
+        log.info("%s: asks for %d pods, has %d: %s", after, after.served, after.counts.requested, floors)
     if after.reasons != before.reasons:
         old, new = _faults(before), _faults(after)
         for cause in new.keys() - old.keys():
-            log.warning("%s: %s: %s", group, cause, text.printable(new[cause], 500))
+            log.warning("%s: %s: %s", after, cause, text.printable(new[cause], 500))
         for cause in old.keys() - new.keys():
-            log.info("%s: %s has ended", group, cause)
+            log.info("%s: %s has ended", after, cause)

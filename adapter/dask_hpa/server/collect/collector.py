@@ -4,33 +4,28 @@ import asyncio
 import logging
 import random
 import secrets
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
+from weakref import WeakValueDictionary
 
-import aiohttp
 from msgspec.structs import replace
 
 from dask_hpa import clock, names
-from dask_hpa.config import Config
-from dask_hpa.kube.client import Kube
 from dask_hpa.kube.lease import Lease
 from dask_hpa.model.advice import Advice
 from dask_hpa.model.cluster import Group, Problem, SchedulerKey
 from dask_hpa.model.decision import Decision
 from dask_hpa.model.status import Status
-from dask_hpa.platforms.inventory import Inventory
 from dask_hpa.policy import History, Rules, Snapshot
 from dask_hpa.reasons import Cause, because
 from dask_hpa.server.collect import pace
 from dask_hpa.server.collect.budget import NamespaceBudget
 from dask_hpa.server.collect.change_log import log_change
-from dask_hpa.server.collect.picture import page_of
 from dask_hpa.server.collect.planner import Planner
-from dask_hpa.server.collect.source import Lookups, Source
-from dask_hpa.server.collect.unmapped import UnmappedWorkers
+from dask_hpa.server.collect.source import Means, Source
+from dask_hpa.server.learnt.recall import page_of
 from dask_hpa.server.store import Store
-from dask_hpa.server.telemetry import Telemetry
 from dask_hpa.server.write.writer import Writer
 
 log = logging.getLogger(__name__)
@@ -56,27 +51,15 @@ class _Scheduler:
 
 
 class Collector:
-    def __init__(
-        self,
-        config: Config,
-        kube: Kube,
-        session: aiohttp.ClientSession,
-        inventory: Inventory,
-        store: Store,
-        telemetry: Telemetry,
-        writers: Sequence[Writer],
-        lease: Lease,
-    ) -> None:
-        self._config, self._kube, self._session, self._inventory = config, kube, session, inventory
-        self._store, self._telemetry, self._writers = store, telemetry, writers
-        self._lease = lease
-        self._rules = Rules(config.hpa_period, config.reaper_grace, secrets.token_hex(8))
-        self._planner = Planner(store.learnt, telemetry)
+    def __init__(self, means: Means, store: Store, writers: Sequence[Writer[Any]], lease: Lease) -> None:
+        self._means, self._inventory, self._telemetry = means, means.inventory, means.telemetry
+        self._store, self._writers, self._lease = store, writers, lease
+        self._rules = Rules(means.config.hpa_period, means.config.reaper_grace, secrets.token_hex(8))
+        self._planner = Planner(store.learnt, means.telemetry)
         self._schedulers: dict[SchedulerKey, _Scheduler] = {}
-        self._tenants: dict[str, tuple[Lookups, NamespaceBudget]] = {}
+        self._budgets = WeakValueDictionary[str, NamespaceBudget]()  # Each goes with its last scheduler.
         self._lookups = asyncio.Semaphore(LOOKUPS_AT_ONCE)
         self._to_read, self._to_plan = pace.Turnstile(), pace.Turnstile()
-        self._per_namespace: Counter[str] = Counter()
         self._pods = 0
         self._published_by: dict[str, _Scheduler] = {}
 
@@ -128,13 +111,8 @@ class Collector:
         return bool(asleep) and any(g.replicas and g.uid in asleep for g in self._inventory.groups(key))
 
     def _add(self, key: SchedulerKey) -> None:
-        self._per_namespace[key.namespace] += 1
-        lookups, budget = self._tenants.setdefault(key.namespace, (Lookups(self._lookups), NamespaceBudget()))
-        unmapped = UnmappedWorkers(key, self._kube, self._inventory)
-        source = Source(
-            key, self._kube, lookups, budget, self._session, self._config, self._telemetry, unmapped
-        )
-        scheduler = self._schedulers[key] = _Scheduler(source)
+        budget = self._budgets.setdefault(key.namespace, NamespaceBudget(self._lookups))
+        scheduler = self._schedulers[key] = _Scheduler(Source(key, self._means, budget))
         scheduler.task = asyncio.create_task(self._follow(key, scheduler), name=f"scheduler {key}")
         self._plan(key, scheduler)
 
@@ -143,9 +121,6 @@ class Collector:
         self._halt(scheduler)
         self._note_groups(scheduler, ())
         self._publish(scheduler, [], clock.now())
-        self._per_namespace[key.namespace] -= 1
-        if not self._per_namespace[key.namespace]:
-            del self._per_namespace[key.namespace], self._tenants[key.namespace]
 
     @staticmethod
     def _halt(scheduler: _Scheduler) -> None:
@@ -243,9 +218,8 @@ class Collector:
         self._note_groups(scheduler, tuple(groups))
         snapshot = self._snapshot(scheduler)
         decisions, scheduler.history = self._planner.plan(snapshot, scheduler.history, self._rules, now)
-        surplus = (scheduler.decisions.get(group.uid) for group in groups[GROUPS_PER_SCHEDULER:])
-        for group, before in zip(groups[GROUPS_PER_SCHEDULER:], surplus, strict=True):
-            decisions.append(before or _one_too_many(group))
+        for group in groups[GROUPS_PER_SCHEDULER:]:
+            decisions.append(scheduler.decisions.get(group.uid) or _one_too_many(group))
         self._publish(scheduler, decisions, now)
         scheduler.plan_seconds = clock.now() - now
 
@@ -281,7 +255,7 @@ class Collector:
         self._telemetry.forget(status.uid)
         for writer in self._writers:
             writer.forget(status.uid)
-        log.info("%s/%s: no longer a worker group", status.namespace, status.name)
+        log.info("%s: no longer a worker group", status)
 
 
 def _unless_scheduler(group: Group, source: Source) -> Group:

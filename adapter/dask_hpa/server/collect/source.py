@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import random
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import aiohttp
 
@@ -13,6 +13,7 @@ from dask_hpa.kube.client import Kube, KubeError
 from dask_hpa.model.advice import Advice
 from dask_hpa.model.cluster import Group, SchedulerKey
 from dask_hpa.model.reading import Reading
+from dask_hpa.platforms.inventory import Inventory
 from dask_hpa.policy import Snapshot, Told
 from dask_hpa.policy.inputs import Trouble
 from dask_hpa.scrape import ScrapeError, Scraper, Target
@@ -29,37 +30,24 @@ STARTS_WITHIN = 120.0
 NOT_YET_LISTENING = ("not_located", "refused", "connection", "missing")
 
 
-@dataclass
-class Lookups:
-    """One namespace's turns at the Kubernetes API, so that its broken schedulers delay only each other."""
+class Means(NamedTuple):
+    """What the readings of all schedulers share."""
 
-    shared: asyncio.Semaphore  # With all other namespaces.
-    first: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(4))
-    again: asyncio.Lock = field(default_factory=asyncio.Lock)
-
-    @property
-    def busy(self) -> bool:
-        return self.again.locked() or self.shared.locked()
+    config: Config
+    kube: Kube
+    session: aiohttp.ClientSession
+    inventory: Inventory
+    telemetry: Telemetry
 
 
 class Source:
-    def __init__(
-        self,
-        key: SchedulerKey,
-        kube: Kube,
-        lookups: Lookups,
-        budget: NamespaceBudget,
-        session: aiohttp.ClientSession,
-        config: Config,
-        telemetry: Telemetry,
-        unmapped: UnmappedWorkers,
-    ) -> None:
+    def __init__(self, key: SchedulerKey, means: Means, budget: NamespaceBudget) -> None:
+        self._key, self.budget = key, budget
+        self._config, self._kube, self._session, inventory, self._telemetry = means
+        self._unmapped = UnmappedWorkers(key, self._kube, inventory)
         self.location: Location | None = None
-        self.lookups, self.budget = lookups, budget
         self.error = ""
         self.unchanged = False  # The last two readings had the same fingerprint.
-        self._key, self._kube, self._session = key, kube, session
-        self._config, self._telemetry, self._unmapped = config, telemetry, unmapped
         self._scraper: Scraper | None = None
         self._recheck_at: float | None = None
         self._reading: Reading | None = None
@@ -92,7 +80,7 @@ class Source:
         self._trouble = "kubernetes" if kind == "kubernetes" else "starting" if starting else "scheduler"
         if kind == "kubernetes":  # The scheduler may come back while we can't look.
             self._absent_since = None
-        self._telemetry.scrape_failed(kind)
+        self._telemetry.scrape_errors.labels(kind).inc()
 
     async def refresh(self) -> None:
         try:
@@ -126,7 +114,8 @@ class Source:
     async def _read(self) -> None:
         # While it runs tasks it is the one that matters, even if its Service has come to select another.
         working = self._reading is not None and any(worker.running for worker in self._reading.workers)
-        overdue = clock.now() > (self._recheck_at or 0) and not self.lookups.busy and not working
+        crowded = self.budget.later_lookups.locked() or self.budget.all_lookups.locked()
+        overdue = clock.now() > (self._recheck_at or 0) and not crowded and not working
         if self._scraper is None or self.error or overdue:
             try:
                 await self._locate(cached=True)
@@ -136,7 +125,7 @@ class Source:
         assert self._scraper
         began = clock.now()
         reading = await self._scraper.read()
-        self._telemetry.scraped(clock.now() - began)
+        self._telemetry.scrape_time.observe(clock.now() - began)
 
         if self._reading and reading.scheduler_id != self._reading.scheduler_id:
             self._unbroken_since = None
@@ -145,7 +134,7 @@ class Source:
             if self.location != before:
                 raise NotLocated("the scheduler has moved")
         if self._unmapped.any_new(reading.workers):
-            async with self.lookups.first:
+            async with self.budget.first_lookups:
                 await self._unmapped.verify(reading.workers)
         self.unchanged = self._reading is not None and reading.fingerprint == self._reading.fingerprint
         self._reading, self._read_at, self.error = reading, began - reading.age, ""
@@ -155,10 +144,10 @@ class Source:
     async def _locate(self, *, cached: bool) -> None:
         first = self._recheck_at is None
         self._recheck_at = clock.now() + RECHECK_AFTER * random.uniform(0.5, 1.0)
-        async with self.lookups.first if first else self.lookups.again:
+        async with self.budget.first_lookups if first else self.budget.later_lookups:
             await asyncio.sleep(0 if first else LOOKUP_SPACING)
             try:
-                async with self.lookups.shared:
+                async with self.budget.all_lookups:
                     location, self._started = await locate(self._kube, self._key, self._config, cached=cached)
             except NotLocated as error:
                 self.location = self._scraper = None

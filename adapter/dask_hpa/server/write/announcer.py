@@ -2,13 +2,11 @@
 
 import asyncio
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from dask_hpa import clock
-from dask_hpa.kube.client import Kube
-from dask_hpa.kube.lease import Lease
 from dask_hpa.model.decision import Decision
 from dask_hpa.reasons import Cause, Reason
-from dask_hpa.server.telemetry import Telemetry
 from dask_hpa.server.write import calls
 from dask_hpa.server.write.writer import Writer
 
@@ -31,14 +29,13 @@ class _Said:
     announced: dict[_Topic, float] = field(default_factory=dict)
 
 
-class Announcer(Writer):
-    def __init__(self, kube: Kube, lease: Lease, telemetry: Telemetry) -> None:
-        super().__init__(kube, lease, telemetry)
-        self._groups: dict[str, _Said] = {}
-        self._pace = asyncio.Lock()
+class Announcer(Writer[_Said]):
+    @cached_property
+    def _pace(self) -> asyncio.Lock:
+        return asyncio.Lock()
 
     def has_work(self, decision: Decision, now: float) -> bool:
-        said = self._groups.get(decision.status.uid) or self._groups.setdefault(decision.status.uid, _Said())
+        said = self.memory.get(decision.status.uid) or self.memory.setdefault(decision.status.uid, _Said())
         said.since = {
             (topic := _topic(reason)): said.since.get(topic, now) for reason in decision.status.reasons
         }
@@ -50,7 +47,7 @@ class Announcer(Writer):
         return bool(news)
 
     def _news(self, decision: Decision, now: float) -> list[Reason]:
-        said = self._groups[decision.status.uid]
+        said = self.memory[decision.status.uid]
         return [
             reason
             for reason in decision.status.reasons
@@ -58,22 +55,13 @@ class Announcer(Writer):
         ]
 
     async def act(self, decision: Decision) -> None:
-        said, now = self._groups[decision.status.uid], clock.now()
+        said, now = self.memory[decision.status.uid], clock.now()
         for reason in self._news(decision, now):
-            topic, cause = _topic(reason), reason.cause
-            once = topic[1], now // QUIET
+            cause, detail = topic = _topic(reason)
+            once, warning = (detail, now // QUIET), cause.is_fault or cause is Cause.WORK_LOST
             async with self._pace:
                 await asyncio.sleep(SPACING)
             await calls.post_event(
-                self.kube,
-                decision.status,
-                cause,
-                reason.message,
-                once=once,
-                warning=cause.is_fault or cause is Cause.WORK_LOST,
+                self.kube, decision.status, cause, reason.message, once=once, warning=warning
             )
             said.announced[topic] = now
-
-    def forget(self, uid: str) -> None:
-        super().forget(uid)
-        self._groups.pop(uid, None)

@@ -3,11 +3,7 @@
 import logging
 
 from dask_hpa import clock
-from dask_hpa.config import Config
-from dask_hpa.kube.client import Kube
-from dask_hpa.kube.lease import Lease
 from dask_hpa.model.decision import Decision
-from dask_hpa.server.telemetry import Telemetry
 from dask_hpa.server.write import calls
 from dask_hpa.server.write.writer import Writer
 
@@ -19,16 +15,14 @@ LONGEST_PAUSE = 12
 FORGIVEN_AFTER = 24
 
 
-class Reaper(Writer):
-    """One pod at a time, and ever more slowly: if replacements fail too, deleting is no cure."""
+class Reaper(Writer[tuple[float, float]]):
+    """One pod at a time, and ever more slowly: if replacements fail too, deleting is no cure.
 
-    def __init__(self, kube: Kube, lease: Lease, telemetry: Telemetry, config: Config) -> None:
-        super().__init__(kube, lease, telemetry)
-        self._grace = config.reaper_grace
-        self._last: dict[str, tuple[float, float]] = {}  # When, and the pause that follows.
+    It remembers when it last deleted one, and the pause that follows.
+    """
 
     def has_work(self, decision: Decision, now: float) -> bool:
-        at, pause = self._last.get(decision.status.uid, (0.0, 0.0))
+        at, pause = self.memory.get(decision.status.uid, (0.0, 0.0))
         return decision.actions.reap is not None and now >= at + pause
 
     async def act(self, decision: Decision) -> None:
@@ -37,15 +31,12 @@ class Reaper(Writer):
         name, pod_uid = decision.actions.reap
         if not await calls.delete_pod(self.kube, decision.status.namespace, name, pod_uid):
             return
-        at, pause = self._last.get(decision.status.uid, (0.0, 0.0))
-        again = clock.now() - at < FORGIVEN_AFTER * self._grace
-        pause = min(2 * pause, LONGEST_PAUSE * self._grace) if again else FIRST_PAUSE * self._grace
-        self._last[decision.status.uid] = clock.now(), pause
+        at, pause = self.memory.get(decision.status.uid, (0.0, 0.0))
+        grace = self.config.reaper_grace
+        again = clock.now() - at < FORGIVEN_AFTER * grace
+        pause = min(2 * pause, LONGEST_PAUSE * grace) if again else FIRST_PAUSE * grace
+        self.memory[decision.status.uid] = clock.now(), pause
         self.telemetry.add(decision.status.uid, "reaped_pods")
         message = f"deleted pod {name}: it was Running, but the scheduler listed no worker of it"
-        log.warning("%s/%s: %s", decision.status.namespace, decision.status.name, message)
+        log.warning("%s: %s", decision.status, message)
         await calls.post_event(self.kube, decision.status, "Reaped", message, once=pod_uid, warning=True)
-
-    def forget(self, uid: str) -> None:
-        super().forget(uid)
-        self._last.pop(uid, None)

@@ -10,7 +10,7 @@ from dask_hpa.server.write.writer import Writer
 log = logging.getLogger(__name__)
 
 
-class Waker(Writer):
+class Waker(Writer[None]):
     def has_work(self, decision: Decision, now: float) -> bool:
         return decision.actions.cross_zero_to is not None or decision.actions.resize is not None
 
@@ -33,5 +33,5 @@ class Waker(Writer):
         await self._announce(decision, reason, message)
 
     async def _announce(self, decision: Decision, reason: str, message: str) -> None:
-        log.info("%s/%s: %s", decision.status.namespace, decision.status.name, message)
+        log.info("%s: %s", decision.status, message)
         await calls.post_event(self.kube, decision.status, reason, message, once=decision.actions.version)

@@ -3,8 +3,10 @@
 import asyncio
 import logging
 from abc import ABC, abstractmethod
+from typing import Generic, TypeVar
 
 from dask_hpa import clock, text
+from dask_hpa.config import Config
 from dask_hpa.kube.client import Kube, KubeError
 from dask_hpa.kube.lease import Lease
 from dask_hpa.model.decision import Decision
@@ -15,11 +17,15 @@ log = logging.getLogger(__name__)
 LONGEST_BACKOFF = 30.0
 
 
-class Writer(ABC):
+Memory = TypeVar("Memory")
+
+
+class Writer(ABC, Generic[Memory]):
     """Each namespace has its own line, so a slow webhook or a flood in one delays no other."""
 
-    def __init__(self, kube: Kube, lease: Lease, telemetry: Telemetry) -> None:
-        self.kube, self.lease, self.telemetry = kube, lease, telemetry
+    def __init__(self, kube: Kube, lease: Lease, telemetry: Telemetry, config: Config) -> None:
+        self.kube, self.lease, self.telemetry, self.config = kube, lease, telemetry, config
+        self.memory: dict[str, Memory] = {}  # By group, until that is gone.
         self._latest: dict[str, Decision] = {}
         self._lines: dict[str, dict[str, None]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
@@ -51,8 +57,8 @@ class Writer(ABC):
         return self._latest.get(uid) if self.lease.held else None
 
     def forget(self, uid: str) -> None:
-        self._latest.pop(uid, None)
-        self._backoff.pop(uid, None)
+        for known in (self.memory, self._latest, self._backoff):
+            known.pop(uid, None)
 
     def stop(self) -> None:
         for task in self._tasks:
@@ -77,7 +83,7 @@ class Writer(ABC):
             wait = max(error.retry_after, min(2 * last, LONGEST_BACKOFF))
             if decision.status.uid in self._latest:
                 self._backoff[decision.status.uid] = wait, clock.now() + wait
-            group, job = f"{decision.status.namespace}/{decision.status.name}", type(self).__name__.lower()
-            log.warning("%s: the %s will retry in %g s: %s", group, job, wait, text.printable(str(error)))
+            job, cause = type(self).__name__.lower(), text.printable(str(error))
+            log.warning("%s: the %s will retry in %g s: %s", decision.status, job, wait, cause)
         else:
             self._backoff.pop(decision.status.uid, None)

@@ -22,9 +22,7 @@ _QUIET = {
 }
 
 
-def scheduler(
-    name: str = SCHEDULER, *, probe: bool = True, ports: tuple[int, int] = (8786, 8787)
-) -> list[Json]:
+def scheduler(name=SCHEDULER, *, probe: bool = True, ports: tuple[int, int] = (8786, 8787)) -> list[Json]:
     """A Deployment and a Service called `name`. `ports` are for Dask's own traffic and for HTTP."""
     comm, http = ports
     args = ["dask", "scheduler", "--host", "0.0.0.0", "--port", str(comm), "--no-dashboard"]
@@ -42,13 +40,13 @@ def scheduler(
 
 
 def workers(
-    name: str = "workers",
+    name="workers",
     *,
-    scheduler: str = SCHEDULER,
+    scheduler=SCHEDULER,
     port: int = 8786,
     replicas: int = 1,
     threads: int = 1,
-    memory: str = "1GiB",
+    memory="1GiB",
     resources: Mapping[str, float] = {},
     start_delay: float = 0,
     annotations: Mapping[str, str] = {},
@@ -78,7 +76,7 @@ def workers(
     return [scripts_config_map(), group] if drain else [group]
 
 
-def hpa(name: str = "workers", *, minimum: int = 1, maximum: int = 4, window: int = 3) -> list[Json]:
+def hpa(name="workers", *, minimum: int = 1, maximum: int = 4, window: int = 3) -> list[Json]:
     """For the Deployment `name`. It grows in one step, and shrinks after `window` seconds."""
     return [horizontal_autoscaler({"metadata": {"name": name}}, minimum, maximum, window=window)]
 
