@@ -8,12 +8,11 @@ import pytest
 from dask_hpa import names
 from dask_hpa.attach.hook import told_grace
 from dask_hpa.attach.objects import Refusal, pod_spec_of
-from dask_hpa.attach.restarts import use_of, work_on
+from dask_hpa.attach.restarts import COUNTS, use_of, work_on
 from dask_hpa.attach.scheduler import PRELOAD, PRELOAD_ARGV, UID_VARIABLE, add_probe, has_probe, remove_probe
 from dask_hpa.attach.scripts import mount_scripts
 from dask_hpa.attach.sidecars import MESHES
 from dask_hpa.attach.workers import attach_workers, detach_workers
-from dask_hpa.scrape.by_proxy import COUNTS
 from dask_hpa.workload import has_drain, read_settings, worker_container
 
 FLAG = f"--preload={names.PROBE_PATH}"

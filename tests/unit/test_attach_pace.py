@@ -75,6 +75,13 @@ def test_a_second_run_finishes_one_that_changed_only_the_deployment():
     assert pace(*after([group, released()[1]], {"prefer": "cost"})) == ("cost", 10)
 
 
+@pytest.mark.parametrize("flags", [{}, {"prefer": "speed"}, {"prefer": "off", "minimum": 2}])
+def test_detach_leaves_the_preference_and_the_sleep_that_the_manifest_had(flags):
+    own = {names.PREFER: "cost", names.SCALE_TO_ZERO: "true"}
+    group, _ = after([plain(**own)], flags, {})
+    assert annotations_of(detach_workers(group)) == own
+
+
 def test_a_preference_that_was_annotated_by_hand_is_no_default():
     assert pace(*after([plain(**{names.PREFER: "cost"})], {}, {"window": 60})) == ("cost", 60)
     group, hpa = after([plain()], {})

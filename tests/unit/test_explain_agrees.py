@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from dask_hpa.cli.explain import explanation
-from dask_hpa.cli.overview import HEADER, overview
+from dask_hpa.cli.status import HEADER, overview
 from dask_hpa.model.cluster import WarmUp
 from dask_hpa.model.reading import ClientWaits, Request, Shrinks, TaskKind
 from dask_hpa.model.status import Report

@@ -12,7 +12,7 @@ from dask_hpa.attach import objects
 from dask_hpa.cli.explain import explanation
 from dask_hpa.config import Config
 from dask_hpa.gateway import cluster_config
-from dask_hpa.gateway.limits import read_limits
+from dask_hpa.gateway.group import read_limits
 from dask_hpa.kube import wire
 from dask_hpa.model.cluster import PodShape, SchedulerKey, Subject
 from dask_hpa.model.reading import TaskKind, Worker

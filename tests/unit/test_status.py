@@ -5,8 +5,8 @@ from click.testing import CliRunner
 from msgspec.structs import replace
 
 from dask_hpa.cli import main
-from dask_hpa.cli.overview import HEADER, gist, overview
 from dask_hpa.cli.reporting import described, show_json
+from dask_hpa.cli.status import HEADER, gist, overview
 from dask_hpa.model.reading import TaskKind
 from dask_hpa.model.status import Report
 from tests.unit.world import START, World, decide, group, pending, pod, reading, worker, workers

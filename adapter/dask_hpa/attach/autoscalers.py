@@ -10,11 +10,10 @@ from dask_hpa.attach.objects import MANAGED_BY, Refusal, is_ours, name_of, refer
 from dask_hpa.attach.options import DEFAULT_ADAPTER, DEFAULT_TOKEN_SECRET, Options
 from dask_hpa.attach.plan import Phase, Plan
 from dask_hpa.attach.rollback import copy_of
-from dask_hpa.attach.views import DEFAULT_WINDOW, KEDA_ROUTE, Autoscaler, Via
+from dask_hpa.attach.views import DEFAULT_WINDOW, KEDA_ROUTE, KEDAS_HPA, Autoscaler, Via, behavior_in
 from dask_hpa.workload.fields import Json, dig, items
 
 _CREDENTIALS = "TriggerAuthentication"
-_KEDAS_HPA = ("advanced", "horizontalPodAutoscalerConfig")
 _ANY_GROWTH = 100_000  # Kubernetes has no way to say "no limit".
 
 
@@ -133,7 +132,7 @@ def _scaled_object(deployment: Json, minimum: int, maximum: int, *, window: int,
 def _spec_keeping(current: Json, wanted: Json, *, mend: bool) -> Json:
     """The limits, window and metric of `wanted`, and all else that the user gave `current`, of any kind."""
     spec = copy.deepcopy(dig(wanted, "spec"))
-    ours = _behavior_in(spec)
+    ours = behavior_in(spec)
     window, same_kind = Autoscaler.of(wanted).window, current["kind"] == wanted["kind"]
     new_window = window != Autoscaler.of(current).window
     if same_kind:
@@ -144,7 +143,7 @@ def _spec_keeping(current: Json, wanted: Json, *, mend: bool) -> Json:
         for trigger, fresh in zip(spec.get("triggers", ()), wanted["spec"].get("triggers", ()), strict=False):
             section(trigger, "metadata")["url"] = fresh["metadata"]["url"]
 
-    behavior = copy.deepcopy(_behavior_in(dig(current, "spec"))) or ours
+    behavior = copy.deepcopy(behavior_in(dig(current, "spec"))) or ours
     if new_window:
         section(behavior, "scaleDown")["stabilizationWindowSeconds"] = window
     for direction, rules in ours.items():
@@ -152,12 +151,8 @@ def _spec_keeping(current: Json, wanted: Json, *, mend: bool) -> Json:
             section(behavior, direction).setdefault("tolerance", rules["tolerance"])
         elif not same_kind:  # Older releases of KEDA don't have the field.
             dig(behavior, direction).pop("tolerance", None)
-    section(spec, *(_KEDAS_HPA if wanted["kind"] == "ScaledObject" else ()))["behavior"] = behavior
+    section(spec, *(KEDAS_HPA if wanted["kind"] == "ScaledObject" else ()))["behavior"] = behavior
     return spec
-
-
-def _behavior_in(spec: Json) -> Json:
-    return dig(spec, "behavior") or dig(spec, *_KEDAS_HPA, "behavior")
 
 
 def _behavior(window: int, zero_tolerance: bool) -> Json:

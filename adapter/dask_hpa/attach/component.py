@@ -13,9 +13,8 @@ from dask_hpa.attach.options import Options
 from dask_hpa.attach.pace import Pace
 from dask_hpa.attach.patches import deployment_patches
 from dask_hpa.attach.plan import Phase, Plan
-from dask_hpa.attach.record import noted
+from dask_hpa.attach.record import noted, settings_set
 from dask_hpa.attach.schema import check_deployment
-from dask_hpa.attach.settings import settings_set
 from dask_hpa.workload.containers import running
 from dask_hpa.workload.fields import Json, dig
 

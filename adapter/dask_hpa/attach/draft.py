@@ -22,11 +22,10 @@ from dask_hpa.attach.options import DEFAULT_ADAPTER, Options
 from dask_hpa.attach.pace import Pace, choose_pace, set_preference
 from dask_hpa.attach.plan import Phase, Plan
 from dask_hpa.attach.reach import obstacles
-from dask_hpa.attach.record import noted, noting
+from dask_hpa.attach.record import noted, noting, set_settings
 from dask_hpa.attach.rollback import count_edit, recovered
 from dask_hpa.attach.scheduler import add_probe, has_current_probe
 from dask_hpa.attach.scripts import scripts_config_map
-from dask_hpa.attach.settings import set_settings
 from dask_hpa.attach.sidecars import MESHES
 from dask_hpa.attach.views import Autoscaler
 from dask_hpa.attach.workers import fit_pods, mark_group

@@ -10,6 +10,7 @@ from dask_hpa.attach.objects import Refusal, entry
 from dask_hpa.workload.command import argv, invocations
 from dask_hpa.workload.fields import Json, dig, items
 
+GRACE = "terminationGracePeriodSeconds"
 AUTO = "auto"  # For an interpreter: look for one when the hook runs.
 
 # The user's hook goes first, as the container may end with the drain. Its time comes off the grace.
@@ -25,7 +26,7 @@ _SEARCH = (
     "[ -f /dev/termination-log ] && echo dask-hpa/v1 NoPython >/dev/termination-log; exit 127"
 )
 _INTERPRETER = re.compile(r"""exec ('[^']*'|"\$python"|[\w@%+=:,./-]+) """ + re.escape(names.DRAIN_PATH))
-_GRACE = re.compile(rf"{re.escape(names.DRAIN_PATH)} [^;&|]*?--grace[ =](?:\$\(\()?([0-9]{{1,9}})")
+_TOLD_GRACE = re.compile(rf"{re.escape(names.DRAIN_PATH)} [^;&|]*?--grace[ =](?:\$\(\()?([0-9]{{1,9}})")
 _PYTHON = re.compile(r"(.*/)?python[0-9.]*")
 
 
@@ -70,7 +71,7 @@ def read_hook(pre_stop: Json) -> Hook | None:
 
 def told_grace(pre_stop: Json) -> int | None:
     """The seconds that the drain is given, where the command shows them."""
-    found = _GRACE.search(" ".join(_words(pre_stop)))
+    found = _TOLD_GRACE.search(" ".join(_words(pre_stop)))
     return int(found[1]) if found else None
 
 

@@ -9,7 +9,7 @@ import click
 
 from dask_hpa import names
 from dask_hpa.attach.pace import Prefer
-from dask_hpa.attach.settings import Wanted
+from dask_hpa.attach.record import Wanted
 from dask_hpa.attach.views import Via
 from dask_hpa.attach.wording import COMMAND_LINE, Wording
 from dask_hpa.text import printable
@@ -29,14 +29,14 @@ def _flag(usage: str, meaning: str, read: object = None) -> Any:
     return field(default=None, metadata={"flag": spelling, "details": details})
 
 
-def _seconds(least: int, most: int) -> Callable[[str], int]:
+def seconds_within(least: int, most: int, cure: str = "") -> Callable[[str], int]:
     def read(text: str) -> int:
         try:
-            seconds = round(values.seconds(text))
+            seconds = round(values.seconds(text.strip()))
         except ValueError as error:
             raise click.BadParameter(str(error)) from None
         if not least <= seconds <= most:
-            raise click.BadParameter(f"it must be from {least} to {most} seconds")
+            raise click.BadParameter(cure or f"it must be from {least} to {most} seconds")
         return seconds
 
     return read
@@ -70,7 +70,7 @@ class Options:
     window: int | None = _flag(
         "--scale-down-window SECONDS",
         "How long demand must stay low before pods go; at first 10 with a preference, and 300 without.",
-        _seconds(0, LONGEST_WINDOW),
+        seconds_within(0, LONGEST_WINDOW),
     )
     probe: bool | None = _flag(
         "--probe/--no-probe",
@@ -81,7 +81,9 @@ class Options:
         "How the metric reaches the HPA; by default through the API that dask-hpa owns.",
         click.Choice(["custom", "external", "keda"]),
     )
-    grace: int | None = _flag("--grace SECONDS", "Time to drain a pod; 600 at first.", _seconds(1, 7 * 86400))
+    grace: int | None = _flag(
+        "--grace SECONDS", "Time to drain a pod; 600 at first.", seconds_within(1, 7 * 86400)
+    )
     python: str | None = _flag(
         "--python PATH|auto",
         "The drain's interpreter; at first auto, which needs `sh`. A change restarts the pods.",

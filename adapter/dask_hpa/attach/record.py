@@ -1,13 +1,24 @@
-"""The annotation in which `attach` notes what it replaced, so that `detach` can put it back."""
+"""The annotation in which `attach` notes what it replaced, settings too, so that `detach` can put it back."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from dask_hpa import names
-from dask_hpa.attach.objects import Refusal, annotate, annotations_of, compact, json_in, name_of, section
+from dask_hpa.attach.objects import (
+    Refusal,
+    annotate,
+    annotations_of,
+    compact,
+    discard,
+    json_in,
+    name_of,
+    section,
+)
 from dask_hpa.workload.fields import Json, dig
 
 RECORD_VERSION = 1
+# By annotation. None removes it.
+Wanted = Mapping[str, str | None]
 
 
 def read_record(deployment: Json) -> Json:
@@ -38,3 +49,30 @@ def noting(deployment: Json) -> Iterator[Json]:
     record = read_record(deployment)
     yield section(record, "workers")
     write_record(deployment, record)
+
+
+def set_settings(attached: Json, wanted: Wanted) -> None:
+    """Edits a Deployment in place, after `mark_group`."""
+    with noting(attached) as record:
+        for key, value in wanted.items():
+            present, earlier = annotations_of(attached).get(key), dig(record, "settings", key)
+            if present == value:
+                continue
+            was = earlier.get("was") if earlier and earlier.get("set") == present else present
+            section(record, "settings")[key] = {"was": was, "set": value}
+            if was == value:
+                discard(record, "settings", key)
+            annotate(attached, key, value)
+
+
+def settings_set(attached: Json) -> Wanted:
+    settings = dig(noted(attached), "settings")
+    return {key: dig(settings, key).get("set") for key in settings}
+
+
+def restore_settings(deployment: Json, before: Json) -> None:
+    """`before` is the record's part for the workers. A value that the user has changed since stays."""
+    for key in dig(before, "settings"):
+        setting = dig(before, "settings", key)
+        if annotations_of(deployment).get(key) == setting.get("set"):
+            annotate(deployment, key, setting.get("was"))

@@ -2,22 +2,21 @@
 
 import msgspec
 
-from dask_hpa.attach.hook import may_not_start, read_hook
+from dask_hpa.attach.hook import GRACE, may_not_start, read_hook
 from dask_hpa.attach.namespace import NamespaceObjects, url
 from dask_hpa.attach.objects import entry, name_of, pod_spec_of
 from dask_hpa.attach.plan import Plan, Restart
-from dask_hpa.attach.views import GRACE
 from dask_hpa.kube.client import Kube, KubeError
 from dask_hpa.model.status import Activity, Status
 from dask_hpa.policy.observe.matching import one_spelling
 from dask_hpa.reasons import Cause
 from dask_hpa.report.fetch import fetch_report
-from dask_hpa.scrape import by_proxy
 from dask_hpa.text import count, duration
 from dask_hpa.workload import dashboard_address
 from dask_hpa.workload.containers import has_drain, pre_stop, running, worker_container
-from dask_hpa.workload.fields import Json, dig, items
+from dask_hpa.workload.fields import Json, dig, items, mapping
 
+COUNTS, IDENTITY = "/json/counts.json", "/json/identity.json"  # Dask's own routes.
 _FRESH = 20.0  # A quiet scheduler is read every 15 s, and at once when it changes.
 _AT_REST = {
     Activity.PENDING,
@@ -89,7 +88,7 @@ def workers_in(identity: Json, pods: list[Json]) -> dict[str, Json]:
         for container in items(dig(pod, "spec").get("containers"))
         if (variable := entry(container, "env", "DASK_WORKER_NAME")) and variable.get("value")
     }
-    listed = by_proxy.listed_workers(identity)
+    listed = {address: mapping(worker) for address, worker in dig(identity, "workers").items()}
     return {
         address: worker
         for address, worker in listed.items()
@@ -100,10 +99,11 @@ def workers_in(identity: Json, pods: list[Json]) -> dict[str, Json]:
 
 def work_on(identity: Json, pods: list[Json]) -> str:
     """What the workers in these pods have, from the scheduler's list of workers."""
-    workers = workers_in(identity, pods).values()
-    if not workers or not by_proxy.lists_all(identity):
+    workers, listed = workers_in(identity, pods).values(), len(dig(identity, "workers"))
+    if not workers or identity.get("n_workers", listed) != listed:
         return "the scheduler has work, and can't tell which of its workers are in these pods"
-    tasks = sum(map(by_proxy.tasks_and_results, workers))
+    counts = (each for worker in workers for each in dig(worker, "metrics", "task_counts").items())
+    tasks = sum(n for state, n in counts if state not in ("released", "forgotten") and isinstance(n, int))
     return f"they run or hold {count(tasks, 'task')}" if tasks else ""
 
 
@@ -145,7 +145,7 @@ async def _scheduler_busy(
         and objects.dialled_service(deployment) in (None, scheduler)
     ]
     try:
-        tasks = await _task_count(kube, objects, scheduler)
+        tasks = _number(await _ask(kube, objects, scheduler, COUNTS), "tasks")
     except KubeError as error:
         return "" if statuses and not unreported else _cannot_tell(error)
     return f"it has {count(tasks, 'task')} to run or in memory" if tasks else ""
@@ -156,33 +156,30 @@ async def scheduler_in_use(kube: Kube, objects: NamespaceObjects, scheduler: str
     if not objects.running_behind(scheduler):
         return ""
     try:
-        return use_of(await _ask(kube, objects, scheduler, by_proxy.COUNTS))
+        return use_of(await _ask(kube, objects, scheduler, COUNTS))
     except KubeError as error:
         return _cannot_tell(error)
 
 
 def use_of(counts: Json) -> str:
-    tasks, clients = by_proxy.task_count(counts), counts.get("clients")
-    if tasks is None or not isinstance(clients, int):
-        raise KubeError("its reply is not a Dask scheduler's")
-    clients -= 1  # Dask counts a client of its own, for fire_and_forget.
+    # Dask counts a client of its own, for fire_and_forget.
+    tasks, clients = _number(counts, "tasks"), _number(counts, "clients") - 1
     return f"it has {count(tasks, 'task')} and {count(clients, 'client')}" if tasks or clients > 0 else ""
 
 
 async def asked_work(kube: Kube, objects: NamespaceObjects, scheduler: str, pods: list[Json]) -> str:
     try:
-        if not await _task_count(kube, objects, scheduler):
+        if not _number(await _ask(kube, objects, scheduler, COUNTS), "tasks"):
             return ""
-        return work_on(await _ask(kube, objects, scheduler, by_proxy.IDENTITY), pods)
+        return work_on(await _ask(kube, objects, scheduler, IDENTITY), pods)
     except KubeError as error:
         return _cannot_tell(error)
 
 
-async def _task_count(kube: Kube, objects: NamespaceObjects, scheduler: str) -> int:
-    tasks = by_proxy.task_count(await _ask(kube, objects, scheduler, by_proxy.COUNTS))
-    if tasks is None:
+def _number(counts: Json, name: str) -> int:
+    if not isinstance(number := counts.get(name), int):
         raise KubeError("its reply is not a Dask scheduler's")
-    return tasks
+    return number
 
 
 def scheduler_pod(objects: NamespaceObjects, scheduler: str) -> Json:

@@ -8,8 +8,7 @@ import copy
 
 from dask_hpa import names
 from dask_hpa.attach.objects import Refusal, annotate, annotations_of, compact, json_in
-from dask_hpa.attach.record import noted, noting, read_record, write_record
-from dask_hpa.attach.settings import settings_set
+from dask_hpa.attach.record import noted, noting, read_record, settings_set, write_record
 from dask_hpa.workload.fields import Json, dig
 
 COPY = "dask-hpa/attached-copy"

@@ -1,93 +1,47 @@
 """The types of the fields that `attach` reads or edits. No API server has checked a file."""
 
+from typing import Any
+
 import msgspec
-from msgspec import Struct
 
 from dask_hpa.attach.objects import Refusal
 from dask_hpa.report.fetch import OBJECT_NAME
 from dask_hpa.workload.fields import Json, dig
 
+
+def _object(required: Json, **optional: Any) -> Any:
+    others = [(name, kind | None, None) for name, kind in optional.items()]
+    return msgspec.defstruct("Object", [*required.items(), *others])
+
+
+def _list_of(kind: object) -> Any:
+    return list[kind]  # type: ignore[valid-type]
+
+
 _Word = str | int | float  # Kustomize passes a bare number on, so it is for the cluster to refuse.
-
-
-class _Named(Struct):
-    name: str
-
-
-class _Variable(_Named):
-    value: _Word | bool | None = None
-    valueFrom: Json | None = None
-
-
-class _Mount(_Named):
-    mountPath: str
-
-
-class _Exec(Struct):
-    command: list[_Word] | None = None
-
-
-class _Sleep(Struct):
-    seconds: int = 0
-
-
-class _Action(Struct):
-    exec: _Exec | None = None
-    sleep: _Sleep | None = None
-    httpGet: Json | None = None
-
-
-class _Lifecycle(Struct):
-    preStop: _Action | None = None
-
-
-class _Container(_Named):
-    command: list[str] | None = None
-    args: list[_Word] | None = None
-    env: list[_Variable] | None = None
-    volumeMounts: list[_Mount] | None = None
-    lifecycle: _Lifecycle | None = None
-    livenessProbe: _Action | None = None
-
-
-class _Pod(Struct):
-    containers: list[_Container]
-    volumes: list[_Named] | None = None
-    terminationGracePeriodSeconds: int | None = None
-
-
-class _Metadata(Struct):
-    namespace: _Word | None = None
-    labels: dict[str, _Word | bool | None] | None = None
-    annotations: dict[str, _Word | bool | None] | None = None
-
-
-class _Template(Struct):
-    spec: _Pod
-    metadata: _Metadata | None = None
-
-
-class _Rolling(Struct):
-    maxSurge: int | str | None = None
-    maxUnavailable: int | str | None = None
-
-
-class _Strategy(Struct):
-    type: str | None = None
-    rollingUpdate: _Rolling | None = None
-
-
-class _Spec(Struct):
-    template: _Template
-    selector: Json
-    replicas: int | float | None = None
-    strategy: _Strategy | None = None
-
-
-class _Deployment(Struct):
-    apiVersion: str
-    metadata: _Metadata
-    spec: _Spec
+_Words = dict[str, _Word | bool | None]
+_Action = _object({}, exec=_object({}, command=list[_Word]), sleep=_object({"seconds": int}), httpGet=Json)
+_Container = _object(
+    {"name": str},
+    command=list[str],
+    args=list[_Word],
+    env=_list_of(_object({"name": str}, value=_Word | bool, valueFrom=Json)),
+    volumeMounts=_list_of(_object({"name": str, "mountPath": str})),
+    lifecycle=_object({}, preStop=_Action),
+    livenessProbe=_Action,
+)
+_Pod = _object(
+    {"containers": _list_of(_Container)},
+    volumes=_list_of(_object({"name": str})),
+    terminationGracePeriodSeconds=int,
+)
+_Metadata = _object({}, namespace=_Word, labels=_Words, annotations=_Words)
+_Spec = _object(
+    {"template": _object({"spec": _Pod}, metadata=_Metadata), "selector": Json},
+    replicas=int | float,
+    strategy=_object({}, type=str, rollingUpdate=_object({}, maxSurge=int | str, maxUnavailable=int | str)),
+)
+_Deployment = _object({"apiVersion": str, "metadata": _Metadata, "spec": _Spec})
 
 
 def check_deployment(deployment: Json, source: str) -> None:

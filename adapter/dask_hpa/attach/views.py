@@ -1,24 +1,21 @@
-"""Typed views of objects that are only read. Those that are edited stay dicts, so that no field is lost."""
+"""A typed view of an autoscaler. Objects that are edited stay dicts, so that no field is lost."""
 
 from dataclasses import dataclass
 from typing import Literal
 
 from dask_hpa import names
-from dask_hpa.attach.objects import (
-    LAST_APPLIED,
-    annotations_of,
-    labels_of,
-    name_of,
-    pod_labels_of,
-    pod_spec_of,
-)
+from dask_hpa.attach.objects import LAST_APPLIED, annotations_of, name_of
 from dask_hpa.workload.fields import Json, dig, items
 
 Via = Literal["custom", "external", "keda"]
 
 DEFAULT_WINDOW = 300
 KEDA_ROUTE = "/keda/v1/namespaces/"
-GRACE = "terminationGracePeriodSeconds"
+KEDAS_HPA = ("advanced", "horizontalPodAutoscalerConfig")
+
+
+def behavior_in(spec: Json) -> Json:
+    return dig(spec, "behavior") or dig(spec, *KEDAS_HPA, "behavior")
 
 
 @dataclass(frozen=True)
@@ -57,19 +54,14 @@ class Autoscaler:
     @classmethod
     def of(cls, thing: Json) -> "Autoscaler":
         spec, metrics = dig(thing, "spec"), tuple(map(Metric.of, items(dig(thing, "spec").get("metrics"))))
-        target = dig(spec, "scaleTargetRef")
+        target, behavior = dig(spec, "scaleTargetRef"), behavior_in(spec)
         route: Via | None = None
         urls = [str(dig(trigger, "metadata").get("url")) for trigger in items(spec.get("triggers"))]
         if thing.get("kind") == "ScaledObject":
             low, high = spec.get("minReplicaCount", 0), spec.get("maxReplicaCount", 100)
-            behavior = dig(spec, "advanced", "horizontalPodAutoscalerConfig", "behavior")
             route = "keda" if urls and all(KEDA_ROUTE in url for url in urls) else None
         else:
-            low, high, behavior = (
-                spec.get("minReplicas", 1),
-                spec.get("maxReplicas", 1),
-                dig(spec, "behavior"),
-            )
+            low, high = spec.get("minReplicas", 1), spec.get("maxReplicas", 1)
             if len(metrics) == 1 and metrics[0].name == names.METRIC:
                 route = "custom" if metrics[0].of_object else "external"
         return cls(
@@ -85,32 +77,4 @@ class Autoscaler:
             has_behavior=bool(behavior),
             has_tolerance="tolerance" in dig(behavior, "scaleUp"),
             asked_for_tolerance='"tolerance"' in annotations_of(thing).get(LAST_APPLIED, ""),
-        )
-
-
-@dataclass(frozen=True)
-class Workers:
-    """A Deployment of workers."""
-
-    name: str
-    namespace: str | None
-    scheduler: str | None  # By its label.
-    pods_scheduler: str | None  # By its pods' label.
-    replicas: int | None
-    surges: bool
-    grace: int | None
-    pod_spec: Json
-
-    @classmethod
-    def of(cls, deployment: Json) -> "Workers":
-        spec, pod_spec = dig(deployment, "spec"), pod_spec_of(deployment)
-        return cls(
-            name=name_of(deployment),
-            namespace=dig(deployment, "metadata").get("namespace"),
-            scheduler=labels_of(deployment).get(names.SCHEDULER_LABEL),
-            pods_scheduler=pod_labels_of(deployment).get(names.SCHEDULER_LABEL),
-            replicas=spec.get("replicas"),
-            surges=dig(spec, "strategy", "rollingUpdate").get("maxSurge") not in (0, "0%"),
-            grace=pod_spec.get(GRACE),
-            pod_spec=pod_spec,
         )

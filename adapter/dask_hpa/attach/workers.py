@@ -4,10 +4,11 @@ import copy
 from typing import Any
 
 from dask_hpa import names
-from dask_hpa.attach.hook import AUTO, Hook, interpreter_for, liveness_of, read_hook, told_grace
+from dask_hpa.attach.hook import AUTO, GRACE, Hook, interpreter_for, liveness_of, read_hook, told_grace
 from dask_hpa.attach.objects import (
     Refusal,
     annotate,
+    annotations_of,
     append,
     discard,
     entry,
@@ -18,16 +19,15 @@ from dask_hpa.attach.objects import (
     section,
 )
 from dask_hpa.attach.options import Options
-from dask_hpa.attach.record import noting, read_record, write_record
+from dask_hpa.attach.record import noting, read_record, restore_settings, write_record
 from dask_hpa.attach.scripts import mount_scripts, unmount_scripts
-from dask_hpa.attach.settings import restore_settings
 from dask_hpa.attach.sidecars import keep_sidecars, restore_sidecars
-from dask_hpa.attach.views import GRACE
 from dask_hpa.workload.command import argv
 from dask_hpa.workload.containers import containers_of, drains, has_drain, pre_stop, worker_container
 from dask_hpa.workload.fields import Json, dig, items
 
 DEFAULT_GRACE = 600
+_OURS = (names.SCALE_TO_ZERO, names.PREFER)  # Every attach sets or removes these.
 _NONE = (0, "0", "0%")
 _POD_FIELDS = {names.POD_NAME_ENV: "metadata.name", names.POD_IP_ENV: "status.podIP"}
 
@@ -50,6 +50,7 @@ def mark_group(deployment: Json, scheduler: str, *, scale_to_zero: bool) -> None
         "strategy": deployment["spec"].get("strategy"),
         "sleeps": {c.get("name"): pre_stop(c) for c in workers if "sleep" in pre_stop(c)},
     }
+    restore(as_found, "own", {key: text for key, text in annotations_of(deployment).items() if key in _OURS})
     write_record(deployment, {"workers": as_found} | read_record(deployment))
     section(deployment, "metadata", "labels")[names.SCHEDULER_LABEL] = scheduler
     annotate(deployment, names.SCALE_TO_ZERO, "true" if scale_to_zero else None)
@@ -97,8 +98,8 @@ def detach_workers(deployment: Json) -> Json:
     write_record(deployment, record)
     restore_settings(deployment, before)
     restore_sidecars(deployment, before)
-    for key in (names.SCALE_TO_ZERO, names.PREFER):
-        annotate(deployment, key, None)
+    for key in _OURS:
+        annotate(deployment, key, dig(before, "own").get(key))
     discard(deployment["metadata"], "labels", names.SCHEDULER_LABEL)
     if names.SCHEDULER_LABEL not in dig(spec, "selector", "matchLabels"):
         discard(section(spec, "template", "metadata"), "labels", names.SCHEDULER_LABEL)

@@ -4,6 +4,10 @@ from importlib import import_module
 
 import click
 
+from dask_hpa.attach.objects import Refusal
+from dask_hpa.kube.client import KubeError
+from dask_hpa.text import printable
+
 COMMANDS = (
     "attach",
     "detach",
@@ -32,6 +36,12 @@ class _LazyCommands(click.Group):
             return None
         command: click.Command = import_module(f"dask_hpa.cli.{cmd_name}").command
         return command
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except (Refusal, KubeError) as error:
+            raise click.ClickException(printable(str(error), 2000)) from error
 
 
 @click.group(cls=_LazyCommands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -1,9 +1,7 @@
 """`dask-hpa attach`: put a Deployment of workers under an HPA."""
 
-import json
 from collections.abc import Callable
 from dataclasses import fields
-from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -14,13 +12,14 @@ from dask_hpa.attach.component import plan_component, write_component
 from dask_hpa.attach.live import plan_attach
 from dask_hpa.attach.manifests import read_manifests
 from dask_hpa.attach.namespace import NamespaceObjects
-from dask_hpa.attach.objects import Refusal
 from dask_hpa.attach.operator.attach import plan_move
 from dask_hpa.attach.operator.files import holds_only_groups, plan_group_component
 from dask_hpa.attach.options import Options
-from dask_hpa.cli.common import F, cluster_options, namespace_option, output_option
-from dask_hpa.cli.plans import apply_options, refused, run_plan, show_notes
+from dask_hpa.cli.plans import apply_options, run_plan, show_notes
+from dask_hpa.cli.reporting import show_json
+from dask_hpa.cli.scope import F, cluster_options, namespace_option, output_option, with_cluster
 from dask_hpa.cli.targets import deployment_name, worker_group_name
+from dask_hpa.kube.client import Kube
 from dask_hpa.text import printable
 from dask_hpa.workload import InvalidSetting, read_settings
 from dask_hpa.workload.fields import Json
@@ -101,41 +100,45 @@ def command(
     if files or output_dir:
         if not (files and output_dir) or apply:
             raise click.UsageError("-f and --output-dir go together, and without --apply")
-        _write(files, output_dir, namespace, name, group, options, output)
-    elif name is None:
+        _write(_read(files, namespace), output_dir, name, group, options, output)
+        return
+    if name is None:
         raise click.UsageError("name the workers as deployment/NAME, or pass their manifests with -f")
-    else:
-        make = partial(plan_move if group else plan_attach, name=group or name, options=options)
-        run_plan(make, namespace, apply, options.force, output, kubeconfig, context)
+
+    async def attach(kube: Kube) -> None:
+        plan = await (plan_move if group else plan_attach)(
+            kube, namespace or kube.namespace, group or name, options
+        )
+        await run_plan(kube, plan, apply, options.force, output)
+
+    with_cluster(kubeconfig, context, attach)
+
+
+def _read(files: tuple[BinaryIO, ...], namespace: str | None) -> NamespaceObjects:
+    sources = {
+        file: str(getattr(file, "name", "<stdin>")).replace("<stdin>", "standard input") for file in files
+    }
+    listed = [thing for file, source in sources.items() for thing in read_manifests(file.read(), source)]
+    objects = NamespaceObjects(None, listed, ", ".join(sources.values()))
+    return objects.within(namespace) if namespace else objects
 
 
 def _write(
-    files: tuple[BinaryIO, ...],
+    files: NamespaceObjects,
     folder: Path,
-    namespace: str | None,
     name: str | None,
     group: str | None,
     options: Options,
     output: str | None,
 ) -> None:
-    sources = [str(getattr(file, "name", "<stdin>")).replace("<stdin>", "standard input") for file in files]
-    try:
-        listed = [
-            thing
-            for file, source in zip(files, sources, strict=True)
-            for thing in read_manifests(file.read(), source)
-        ]
-        objects, patches = NamespaceObjects(None, listed, ", ".join(sources)), dict[str, list[Json]]()
-        objects = objects.within(namespace) if namespace else objects
-        if group or (name is None and holds_only_groups(objects)):
-            name, plan, patches = plan_group_component(objects, group, options, folder)
-        else:
-            name, plan = plan_component(objects, name, options, folder)
-        written = [str(file) for file in write_component(folder, name, plan, patches)]
-    except Refusal as refusal:
-        raise refused(refusal) from None
+    patches: dict[str, list[Json]] = {}
+    if group or (name is None and holds_only_groups(files)):
+        name, plan, patches = plan_group_component(files, group, options, folder)
+    else:
+        name, plan = plan_component(files, name, options, folder)
+    written = [str(file) for file in write_component(folder, name, plan, patches)]
     if output:
-        click.echo(json.dumps({"files": written, "notes": plan.notes}, indent=2))
+        show_json({"files": written, "notes": plan.notes})
         return
     for file in written:
         click.echo(f"wrote {printable(file)}")

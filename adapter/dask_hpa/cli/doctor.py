@@ -5,11 +5,8 @@ import itertools
 import click
 import msgspec
 
-from dask_hpa.attach.objects import Refusal
-from dask_hpa.cli.common import all_namespaces_option, output_option
-from dask_hpa.cli.plans import refused
 from dask_hpa.cli.reporting import show_json
-from dask_hpa.cli.scope import Scope, in_scope
+from dask_hpa.cli.scope import Scope, all_namespaces_option, in_scope, output_option
 from dask_hpa.cli.targets import deployment_name
 from dask_hpa.doctor.examine import examine
 from dask_hpa.doctor.findings import Finding
@@ -25,10 +22,7 @@ _COLOURS = {"ok": "green", "warning": "yellow", "fault": "red"}
 @in_scope
 async def command(scope: Scope, target: str | None, output: str | None) -> None:
     """Check the install and each group. Exits with 1 on a fault."""
-    try:
-        findings = await examine(scope.kube, scope.namespace, deployment_name(target) if target else None)
-    except Refusal as refusal:
-        raise refused(refusal) from None
+    findings = await examine(scope.kube, scope.namespace, deployment_name(target) if target else None)
     if output:
         show_json({"findings": msgspec.to_builtins(findings)})
     else:

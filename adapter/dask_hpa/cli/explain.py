@@ -2,10 +2,9 @@
 
 import click
 
-from dask_hpa.cli.common import all_namespaces_option, output_option
 from dask_hpa.cli.lookup import find_groups, only_group
 from dask_hpa.cli.reporting import described, show, show_json
-from dask_hpa.cli.scope import Scope, in_scope
+from dask_hpa.cli.scope import Scope, all_namespaces_option, in_scope, output_option
 from dask_hpa.model.status import Status
 from dask_hpa.report.answer import answer
 from dask_hpa.report.evidence import evidence

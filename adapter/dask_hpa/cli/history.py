@@ -7,10 +7,9 @@ import click
 import msgspec
 
 from dask_hpa import text
-from dask_hpa.cli.common import all_namespaces_option, output_option
 from dask_hpa.cli.lookup import find_groups
 from dask_hpa.cli.reporting import read_since, show, show_json
-from dask_hpa.cli.scope import Scope, in_scope
+from dask_hpa.cli.scope import Scope, all_namespaces_option, in_scope, output_option
 from dask_hpa.kube.client import Json
 from dask_hpa.model.status import Status
 from dask_hpa.report.history import Entry, entries

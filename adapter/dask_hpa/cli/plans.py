@@ -1,14 +1,11 @@
 """What `attach` and `detach` share: their flags, and showing and running a plan."""
 
-import json
-from collections.abc import Awaitable, Callable
-
 import click
 
-from dask_hpa.attach.objects import Refusal
 from dask_hpa.attach.plan import Plan
-from dask_hpa.cli.common import F, with_cluster
 from dask_hpa.cli.difference import difference
+from dask_hpa.cli.reporting import show_json
+from dask_hpa.cli.scope import F
 from dask_hpa.kube.client import Json, Kube
 from dask_hpa.text import count, printable
 
@@ -21,36 +18,16 @@ def apply_options(command: F) -> F:
     return click.option("--apply", is_flag=True, help="Make the changes; without it they are shown.")(command)
 
 
-def refused(refusal: Refusal) -> click.ClickException:
-    return click.ClickException(printable(str(refusal), 2000))
-
-
-def run_plan(
-    make: Callable[[Kube, str], Awaitable[Plan]],
-    namespace: str | None,
-    apply: bool,
-    force: bool,
-    output: str | None,
-    kubeconfig: str | None,
-    context: str | None,
-) -> None:
-    async def work(kube: Kube) -> Plan:
-        plan = await make(kube, namespace or kube.namespace)
-        if not output:
-            _show(plan)
-        if apply:
-            shown = list(plan.changes)
-            await plan.apply(kube, force=force)
-            for change in [] if output else [made for made in plan.changes if made not in shown]:
-                click.echo(f"Another command ran meanwhile, so this one had to {change.verb} {change} too.")
-        return plan
-
-    try:
-        plan = with_cluster(kubeconfig, context, work)
-    except Refusal as refusal:
-        raise refused(refusal) from None
+async def run_plan(kube: Kube, plan: Plan, apply: bool, force: bool, output: str | None) -> None:
+    if not output:
+        _show(plan)
+    if apply:
+        shown = list(plan.changes)
+        await plan.apply(kube, force=force)
+        for change in [] if output else [made for made in plan.changes if made not in shown]:
+            click.echo(f"Another command ran meanwhile, so this one had to {change.verb} {change} too.")
     if output:
-        click.echo(json.dumps(_as_json(plan) | {"applied": apply}, indent=2))
+        show_json(_as_json(plan) | {"applied": apply})
     elif not plan.changes:
         click.echo("Nothing to change.")
     elif apply:

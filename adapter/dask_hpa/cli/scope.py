@@ -1,18 +1,40 @@
-"""Where a command looks for groups, as its flags and the user's rights decide."""
+"""kubectl's flags, and where a command looks for groups as those and the user's rights decide."""
 
+import asyncio
 import functools
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
-from dask_hpa.cli.common import cluster_options, namespace_option, with_cluster
-from dask_hpa.kube.client import Kube, KubeError
+from dask_hpa.kube.client import Kube, KubeError, connect
 from dask_hpa.model.status import Report
 from dask_hpa.report.fetch import fetch_report
 from dask_hpa.report.layout import wrap
 from dask_hpa.text import printable
+
+T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., object])
+
+namespace_option = click.option("-n", "--namespace", help="The namespace; by default the context's.")
+all_namespaces_option = click.option("-A", "--all-namespaces", is_flag=True, help="Every namespace.")
+output_option = click.option("-o", "--output", type=click.Choice(["json"]), help="Print JSON.")
+
+
+def cluster_options(command: F) -> F:
+    command = click.option("--context", help="The kubeconfig context to use.")(command)
+    return click.option(
+        "--kubeconfig", type=click.Path(exists=True, dir_okay=False), help="The kubeconfig file to use."
+    )(command)
+
+
+def with_cluster(kubeconfig: str | None, context: str | None, work: Callable[[Kube], Awaitable[T]]) -> T:
+    async def run() -> T:
+        async with connect(kubeconfig, context) as kube:
+            return await work(kube)
+
+    return asyncio.run(run())
 
 
 @dataclass

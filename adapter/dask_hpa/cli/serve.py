@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from dask_hpa.cli.common import F, cluster_options
+from dask_hpa.cli.scope import F, cluster_options
 from dask_hpa.config import Config
 from dask_hpa.kube.client import KubeError
 from dask_hpa.server import app

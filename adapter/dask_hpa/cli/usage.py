@@ -7,10 +7,9 @@ import click
 from msgspec.structs import replace
 
 from dask_hpa import names, text
-from dask_hpa.cli.common import all_namespaces_option, output_option
 from dask_hpa.cli.lookup import find_groups
 from dask_hpa.cli.reporting import read_since, show, show_json
-from dask_hpa.cli.scope import Scope, in_scope
+from dask_hpa.cli.scope import Scope, all_namespaces_option, in_scope, output_option
 from dask_hpa.kube.client import Json
 from dask_hpa.model.status import Report, Status, Use
 from dask_hpa.reasons import Cause

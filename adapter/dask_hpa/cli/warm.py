@@ -3,6 +3,7 @@
 import click
 
 from dask_hpa import names, text
+from dask_hpa.attach.options import seconds_within
 from dask_hpa.cli.lookup import find_groups, only_group
 from dask_hpa.cli.reporting import show
 from dask_hpa.cli.scope import Scope, in_scope
@@ -18,22 +19,15 @@ from dask_hpa.workload.timetable import LONGEST_WARM_UP, write_warm_up
 _PASSING = (Cause.SCHEDULER_STARTING, Cause.STALE_SCHEDULER, Cause.WATCH_BEHIND, Cause.NO_SCHEDULER)
 
 
-def _duration(context: click.Context, option: click.Parameter, typed: str | None) -> float | None:
-    if typed is None:
-        return None
-    try:
-        seconds = values.seconds(typed.strip())
-    except ValueError as error:
-        raise click.BadParameter(str(error)) from None
-    if not 1 <= seconds <= LONGEST_WARM_UP:
-        raise click.BadParameter(f"write from 1s to 7d; for longer, raise --min or set {names.SCHEDULE}")
-    return seconds
+_DURATION = seconds_within(
+    1, LONGEST_WARM_UP, f"write from 1s to 7d; for longer, raise --min or set {names.SCHEDULE}"
+)
 
 
 @click.command("warm")
 @click.argument("target", metavar="GROUP")
 @click.option("--pods", type=click.IntRange(1, values.MAX_COUNT), help="The least number of pods to have.")
-@click.option("--for", "seconds", metavar="DURATION", callback=_duration, help="From now, such as 30m.")
+@click.option("--for", "seconds", metavar="DURATION", type=_DURATION, help="From now, such as 30m.")
 @click.option("--cancel", is_flag=True, help="End an earlier warm-up.")
 @in_scope
 async def command(scope: Scope, target: str, pods: int | None, seconds: float | None, cancel: bool) -> None:

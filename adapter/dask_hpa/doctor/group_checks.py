@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping
 
 from dask_hpa import names
 from dask_hpa.attach.conflicts import Problem, doubts, replicas_reset, stopped_sidecars
-from dask_hpa.attach.hook import may_not_start, read_hook, told_grace
+from dask_hpa.attach.hook import GRACE, may_not_start, read_hook, told_grace
 from dask_hpa.attach.managers import manager_of
 from dask_hpa.attach.namespace import NamespaceObjects
-from dask_hpa.attach.objects import annotations_of, name_of
+from dask_hpa.attach.objects import annotations_of, labels_of, name_of, pod_labels_of, pod_spec_of
 from dask_hpa.attach.rollback import rolled_back
 from dask_hpa.attach.scripts import mounts_scripts, scripts_config_map
-from dask_hpa.attach.views import Autoscaler, Workers
+from dask_hpa.attach.views import Autoscaler
 from dask_hpa.report.fetch import API_VERSIONS, Api, Standing
 from dask_hpa.workload import has_drain, read_settings, sift, worker_container
 from dask_hpa.workload.containers import pre_stop
@@ -27,28 +27,32 @@ def attach_again(deployment: Json, flags: str = "") -> str:
 
 
 def faults(objects: NamespaceObjects, group: Json, apis: Mapping[Api, Standing]) -> Iterator[Problem]:
-    workers, again = Workers.of(group), attach_again(group)
+    pod_spec, scheduler, again = (
+        pod_spec_of(group),
+        labels_of(group)[names.SCHEDULER_LABEL],
+        attach_again(group),
+    )
     settings = read_settings(sift(annotations_of(group)).usable)
     autoscalers = list(map(Autoscaler.of, objects.autoscalers(group)))
-    if not objects.find("Service", str(workers.scheduler)):
-        cause = f'its label names the Service "{workers.scheduler}", which does not exist'
+    if not objects.find("Service", scheduler):
+        cause = f'its label names the Service "{scheduler}", which does not exist'
         yield Problem("NoScheduler", cause, f"create it, or {attach_again(group, ' --scheduler SERVICE')}")
-    if mounts_scripts(workers.pod_spec) and not objects.find("ConfigMap", names.SCRIPTS_CONFIG_MAP):
+    if mounts_scripts(pod_spec) and not objects.scripts:
         yield Problem(
             "NoScripts", f"its pods can't start without configmap/{names.SCRIPTS_CONFIG_MAP}", again
         )
     if settings.observe:
         return
-    if workers.pods_scheduler != workers.scheduler:
-        cause = f"its pod template lacks the label {names.SCHEDULER_LABEL}={workers.scheduler}"
+    if pod_labels_of(group).get(names.SCHEDULER_LABEL) != scheduler:
+        cause = f"its pod template lacks the label {names.SCHEDULER_LABEL}={scheduler}"
         yield Problem("PodsUnlabelled", cause, again)
-    if not has_drain(workers.pod_spec):
+    if not has_drain(pod_spec):
         yield Problem("NoDrain", "its pods have no drain, so a removed pod loses its work", again)
     if not autoscalers:
         yield Problem("NoHPA", "no HPA targets it", attach_again(group, " --max N"))
     for autoscaler in autoscalers:
         crosses_zero = autoscaler.kind == "ScaledObject" or autoscaler.minimum == 0
-        if workers.replicas == 0 and not (settings.scale_to_zero or crosses_zero):
+        if dig(group, "spec").get("replicas") == 0 and not (settings.scale_to_zero or crosses_zero):
             cause = "it has 0 replicas, and an HPA never scales up from 0"
             yield Problem("CannotWake", cause, f"{attach_again(group, ' --min 0')}, or with --min 1")
         if autoscaler.in_clear:
@@ -60,20 +64,24 @@ def faults(objects: NamespaceObjects, group: Json, apis: Mapping[Api, Standing])
 
 
 def warnings(objects: NamespaceObjects, group: Json, keeps_tolerance: bool) -> Iterator[Problem]:
-    workers, again = Workers.of(group), attach_again(group)
-    yield from doubts(objects, group, str(workers.scheduler))
+    pod_spec, scheduler, again = (
+        pod_spec_of(group),
+        labels_of(group)[names.SCHEDULER_LABEL],
+        attach_again(group),
+    )
+    yield from doubts(objects, group, scheduler)
     yield from stopped_sidecars(objects, group, again)
     yield from replicas_reset(group)
-    scripts = objects.find("ConfigMap", names.SCRIPTS_CONFIG_MAP)
-    if scripts and mounts_scripts(workers.pod_spec) and scripts.get("data") != scripts_config_map()["data"]:
+    scripts = objects.scripts
+    if scripts and mounts_scripts(pod_spec) and scripts.get("data") != scripts_config_map()["data"]:
         cause = f"configmap/{names.SCRIPTS_CONFIG_MAP} is from another version of dask-hpa"
         yield Problem("OtherScripts", cause, f"{again}; new scripts restart no pod")
     if any(rolled_back(group, autoscaler) for autoscaler in objects.autoscalers(group)):
         yield Problem("RolledBack", "a rollback took the annotations that attach had given it", again)
-    if workers.surges:
+    if dig(group, "spec", "strategy", "rollingUpdate").get("maxSurge") not in (0, "0%"):
         yield Problem("Surge", "its rollouts add pods or replace all at once", again)
-    if has_drain(workers.pod_spec):
-        yield from _hook_warnings(workers, group)
+    if has_drain(pod_spec):
+        yield from _hook_warnings(group)
     for hpa in map(Autoscaler.of, objects.autoscalers(group)):
         if hpa.route not in ("custom", "external"):
             continue
@@ -89,12 +97,12 @@ def warnings(objects: NamespaceObjects, group: Json, keeps_tolerance: bool) -> I
                 yield Problem("ToleranceDropped", f"{cause}, as this cluster drops `tolerance`", cure)
 
 
-def _hook_warnings(workers: Workers, group: Json) -> Iterator[Problem]:
-    container = worker_container(workers.pod_spec)
+def _hook_warnings(group: Json) -> Iterator[Problem]:
+    container, grace = worker_container(pod_spec_of(group)), pod_spec_of(group).get(GRACE)
     hook = read_hook(pre_stop(container))
-    if told_grace(pre_stop(container)) not in (None, workers.grace):
-        cure = attach_again(group) if hook else f"set --grace to {workers.grace} in its preStop hook"
-        yield Problem("Grace", f"its drain's --grace differs from the pod's {workers.grace} s", cure)
+    if told_grace(pre_stop(container)) not in (None, grace):
+        cure = attach_again(group) if hook else f"set --grace to {grace} in its preStop hook"
+        yield Problem("Grace", f"its drain's --grace differs from the pod's {grace} s", cure)
     if may_not_start(container, hook):
         cause = "its drain starts only if `python` is on PATH, which its worker's command does not count on"
         yield Problem("HookInterpreter", cause, attach_again(group, " --python auto"))
@@ -115,7 +123,7 @@ def stray_hpa(objects: NamespaceObjects, source: Json) -> Problem | None:
     deployment = objects.find("Deployment", name)
     if deployment is None:
         return Problem("NotAGroup", f"its target deployment/{name} does not exist", "delete the HPA")
-    if Workers.of(deployment).scheduler is None:
+    if names.SCHEDULER_LABEL not in labels_of(deployment):
         cause = f"its target deployment/{name} lacks the label {names.SCHEDULER_LABEL}"
         return Problem("NotAGroup", cause, attach_again(deployment, " --scheduler SERVICE"))
     return None

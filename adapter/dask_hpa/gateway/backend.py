@@ -20,8 +20,7 @@ from dask_hpa.attach.namespace import url
 from dask_hpa.attach.objects import Refusal
 from dask_hpa.attach.plan import Plan, carry_out, rehearse
 from dask_hpa.gateway import cluster_config
-from dask_hpa.gateway.group import Api, Group
-from dask_hpa.gateway.limits import Limits, read_limits
+from dask_hpa.gateway.group import Api, Group, Limits, read_limits
 from dask_hpa.kube.client import KubeError, connect
 from dask_hpa.report.fetch import standing
 from dask_hpa.text import printable

@@ -1,19 +1,21 @@
 """The Deployment, the HPA and the scripts that stand for one Gateway cluster's workers."""
 
 import copy
-from typing import Literal
+import math
+from typing import Literal, NamedTuple
 
 from dask_hpa import names
 from dask_hpa.attach.autoscalers import horizontal_autoscaler
 from dask_hpa.attach.namespace import url
 from dask_hpa.attach.objects import Refusal, annotate, annotations_of, new_deployment, pod_spec_of, reference
+from dask_hpa.attach.options import MOST_PODS
 from dask_hpa.attach.pace import Pace, choose_pace, set_preference
 from dask_hpa.attach.plan import Phase, Plan
 from dask_hpa.attach.scripts import VOLUME, scripts_config_map
 from dask_hpa.attach.wording import PYTHON
 from dask_hpa.attach.workers import attach_workers
-from dask_hpa.gateway.limits import Limits
 from dask_hpa.kube.client import Kube
+from dask_hpa.text import printable
 from dask_hpa.workload import InvalidSetting, read_settings, read_shape
 from dask_hpa.workload.fields import Json
 from dask_hpa.workload.settings import KNOWN, refuse_misspelt
@@ -22,6 +24,33 @@ Api = Literal["custom", "external"]
 
 _INSTANCE = "gateway.dask.org/instance"
 _CLUSTER, _COMPONENT = "gateway.dask.org/cluster", "app.kubernetes.io/component"
+
+
+class Limits(NamedTuple):
+    minimum: int
+    maximum: int
+
+    def nearest(self, pods: int) -> int:
+        return min(max(pods, self.minimum), self.maximum)
+
+
+def read_limits(message: Json) -> Limits | None:
+    """None keeps the size that the cluster has now. Gateway has applied the administrator's limit."""
+    if message["op"] == "scale":
+        count = _pods("count", message["count"], 0)
+        return Limits(count, count)
+    if not message["active"]:
+        return None
+    maximum = _pods("maximum", message["maximum"], MOST_PODS)
+    return Limits(min(_pods("minimum", message["minimum"], 0), maximum), maximum)  # As Gateway has it.
+
+
+def _pods(parameter: str, value: object, default: int) -> int:
+    if value is None or (parameter == "maximum" and value == math.inf):
+        return default
+    if not isinstance(value, int | float) or value < 0 or value % 1 != 0:
+        raise Refusal(f"the {parameter} is {printable(repr(value), 40)}; give a whole number from 0 up")
+    return int(min(value, MOST_PODS))
 
 
 class Group:

@@ -17,6 +17,14 @@ _SAMPLE = re.compile(
     rb'\{(?:state="([\w-]{1,32})",?)?(?:task_prefix_name="([^\n]{0,1000})")?\} (\S{1,32})'
 )
 _STARTED = re.compile(rb"\nprocess_start_time_seconds (\S{1,32})")
+# The field of `Prefix` that counts each of Dask's states.
+_FIELDS = {
+    b"": "seconds",
+    b"queued": "queued",
+    b"processing": "assigned",
+    b"memory": "finished",
+    b"erred": "erred",
+}
 
 
 class Prefix(msgspec.Struct, gc=False):
@@ -60,8 +68,8 @@ async def parse_metrics(body: bytes) -> Totals | None:
             if metric in gauges:
                 if len(gauges[metric]) < 32:
                     gauges[metric][state] = int(value)
-            elif name in prefixes or len(prefixes) < MAX_PREFIXES:
-                _record(prefixes.get(name) or prefixes.setdefault(name, Prefix()), state, value)
+            elif state in _FIELDS and (name in prefixes or len(prefixes) < MAX_PREFIXES):
+                setattr(prefixes.get(name) or prefixes.setdefault(name, Prefix()), _FIELDS[state], value)
     tasks, workers = gauges[b"tasks"], gauges[b"workers"]
     if not tasks and not workers:
         return None
@@ -76,20 +84,6 @@ async def parse_metrics(body: bytes) -> Totals | None:
         prefixes=prefixes,
         process=process,
     )
-
-
-def _record(prefix: Prefix, state: bytes, value: float) -> None:
-    match state:
-        case b"":
-            prefix.seconds = value
-        case b"queued":
-            prefix.queued = value
-        case b"processing":
-            prefix.assigned = value
-        case b"memory":
-            prefix.finished = value
-        case b"erred":
-            prefix.erred = value
 
 
 class Counts(msgspec.Struct):

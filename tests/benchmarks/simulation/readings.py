@@ -3,8 +3,7 @@
 import math
 from collections import defaultdict
 
-from dask_hpa.inpod.probe.stage_order import in_order
-from dask_hpa.inpod.probe.stages import MAX_STAGES
+from dask_hpa.inpod.probe.stages import MAX_STAGES, in_order
 from dask_hpa.model.cluster import Pod
 from dask_hpa.model.reading import ClientWaits, Reading, Running, Stage, TaskKind, Worker
 

@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
 
+from dask_hpa.attach.hook import GRACE
 from dask_hpa.attach.live import draft_in_cluster, vet
 from dask_hpa.attach.namespace import NamespaceObjects, read_namespace, url
 from dask_hpa.attach.objects import LAST_APPLIED, Refusal, annotations_of, name_of, pod_spec_of, reference
@@ -29,7 +30,6 @@ from dask_hpa.attach.options import Options
 from dask_hpa.attach.plan import Edit, Phase, Plan, Restart
 from dask_hpa.attach.restarts import asked_work
 from dask_hpa.attach.scripts import scripts_config_map, scripts_owned_by
-from dask_hpa.attach.views import GRACE
 from dask_hpa.kube.client import Kube
 from dask_hpa.platforms import operator_workers as declared
 from dask_hpa.platforms.operator import GROUP

@@ -39,12 +39,10 @@ _RIGHTS = "; deploy/examples/adapt-role.yaml lists the rights that adapt needs"
 class KubeCluster(Protocol):
     """What `adapt` uses of the operator's class."""
 
-    @property
-    def name(self) -> str: ...
-    @property
-    def namespace(self) -> str | None: ...
-    @property
-    def scheduler_comm(self) -> Any: ...
+    name: str
+    namespace: str | None
+    scheduler_comm: Any
+
     def sync(self, func: Callable[[], Awaitable[Any]], /) -> Any: ...
 
 

@@ -1,14 +1,15 @@
 """Tasks that wait for others, by Dask's task group. The reply has counts and links, and no names."""
 
-from collections.abc import Callable, Collection
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Mapping
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 from dask_hpa.inpod.probe.needs import Needs, amounts, needs_of
 from dask_hpa.inpod.probe.slices import Steps
-from dask_hpa.inpod.probe.stage_order import in_order
 
 MAX_STAGES, MAX_WAITING_GROUPS, MAX_GROUP_INPUTS, MAX_GROUP_NEEDS = 64, 1000, 32, 4
+Name = TypeVar("Name")
 
 
 class Sample:
@@ -78,3 +79,27 @@ class Waiting:
 
 def _has_runnable(group: Any) -> bool:
     return bool(group.states["processing"] or group.states["queued"] or group.states["no-worker"])
+
+
+def in_order(inputs: Mapping[Name, Collection[Name]]) -> Iterator[tuple[Name, bool]]:
+    """Each name after its inputs, and whether it depends on itself or on a later one.
+
+    Tasks have no cycles, but their names do, as in a loop of `submit`.
+    """
+    unmet = {name: sum(other in inputs and other != name for other in inputs[name]) for name in inputs}
+    users: dict[Name, list[Name]] = {name: [] for name in inputs}
+    for name in inputs:
+        for other in inputs[name]:
+            if other in users and other != name:
+                users[other].append(name)
+    ready, looped = deque(name for name, number in unmet.items() if not number), False
+    while unmet:
+        looped = looped or not ready
+        name = ready.popleft() if ready else next(iter(unmet))
+        del unmet[name]
+        yield name, looped or name in inputs[name]
+        for user in users[name]:
+            if user in unmet:
+                unmet[user] -= 1
+                if not unmet[user]:
+                    ready.append(user)

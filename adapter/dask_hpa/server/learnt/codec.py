@@ -5,7 +5,7 @@ A state may gain fields that have defaults. One whose fields change their meanin
 
 import gzip
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 
 import msgspec
 from msgspec import Raw, Struct
@@ -25,12 +25,7 @@ class Document(Struct, frozen=True):
 
 
 def kinds() -> dict[str, type[LearntState]]:
-    def below(kind: type[LearntState]) -> Iterator[type[LearntState]]:
-        for each in kind.__subclasses__():
-            yield each
-            yield from below(each)
-
-    return {kind.__name__: kind for kind in below(LearntState)}
+    return {kind.__name__: kind for kind in LearntState.__subclasses__()}
 
 
 def encode(
