@@ -20,7 +20,7 @@ MOST_UNFIT, MOST_OFFERS = 16, 8
 
 def advise(reading: Reading, of: dict[GroupView, Status], chosen: Sequence[PodView]) -> Advice | None:
     """None if there is nothing to say."""
-    locks = tuple(view.group.uid for view in of if view.asks and needs_lock(view))
+    locks = tuple(view.group.uid for view in of if needs_lock(view))
     shrinking = reading.shrinks and (chosen or locks or reading.shrinks.pods or reading.shrinks.locks)
     if not (shrinking or reading.waits.listening):
         return None

@@ -24,8 +24,7 @@ class Load:
     waiting: int = 0  # The number of those tasks,
     ready_in: float = math.inf  # and the seconds until the first can run.
     widest: float = 0.0  # That any stage of the work could use.
-    # Further pods that are not worth starting, the seconds that they would save, and when the work ends.
-    passed_up: tuple[int, float, float] = (0, 0.0, 0.0)
+    passed_up: tuple[float, float] = (0.0, 0.0)  # The seconds that more pods would save; when the work ends.
 
     bytes: int = 0  # Of results.
     for_results: int = 0

@@ -42,7 +42,7 @@ def of_size(view: GroupView, hpa: Hpa, shrink: Shrink, loads: Loads) -> Iterator
         yield because(Cause.AT_MINIMUM, f"it needs {text.count(wanted, 'pod')}; {least} {replicas}")
     elif tolerated:
         yield because(Cause.TOLERANCE, f"{wanted} is within the HPA's tolerance of {replicas}")
-    if wanted < min(usable, hpa.maximum):
+    if wanted < min(usable, view.most_pods):
         yield _why_no_more(view, loads[view])
 
 
@@ -68,7 +68,7 @@ def _of_shrink(view: GroupView, shrink: Shrink) -> Reason | None:
 
 
 def _why_no_more(view: GroupView, load: Load) -> Reason:
-    settings, prices, (_, saved, ends_in) = view.group.settings, Prices.of(view), load.passed_up
+    settings, prices, (saved, ends_in) = view.group.settings, Prices.of(view), load.passed_up
     if settings.has_target or (saved < 1 and ends_in <= prices.delay):
         return because(Cause.TOO_LATE, "more pods would join only after the present work is done")
     more = min(load.now, prices.most) - load.wanted

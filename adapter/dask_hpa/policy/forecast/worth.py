@@ -107,8 +107,7 @@ def _weigh(buy: float, route: Route, blocks: list[Block], capacities: Capacities
     soon = [index for index in waiting if fastest[index].ready <= horizon]
     load.waiting += round(sum(blocks[index].tasks for index in soon))
     load.ready_in = min([load.ready_in, *(fastest[index].ready for index in soon)])
-    passed_up = math.ceil(min(runnable - capacity.present, capacity.spare) / per_pod) - best
-    load.passed_up = max(load.passed_up, (max(0, passed_up), max(0.0, ends - end(fastest)), ends))
+    load.passed_up = max(load.passed_up, (max(0.0, ends - end(fastest)), ends))
     bought = capacity.present + best * per_pod if best else 0.0
     now, later, keep = (max(0.0, slots - route.seated) for slots in (bought, min(bought, ahead), width(soon)))
     return Choice(buy if route.settings.has_target else min(route.needed, now), later, keep)

@@ -39,7 +39,7 @@ def shrink(view: GroupView, wanted: int, neighbours: Sequence[GroupView]) -> Shr
     size = _next_size(view, hpa, window)
     chosen = _chosen(view, size, window, neighbours)
     emptied = [each for each in chosen if _is_emptied(view, each)]
-    asking = view.asks and bool(chosen) and not any(each.aside == "recalled" for each in view.active)
+    asking = bool(chosen) and not any(each.aside == "recalled" for each in view.active)
     locked = not view.asks or (asking and _lock(view))
     going = {each.pod.uid for each in emptied if locked or not each.pod.scheduled}
     safe = len(view.active)

@@ -50,7 +50,7 @@ def follow_window(view: GroupView, wanted: int) -> Window:
     notice = view.rules.hpa_period + 2 * view.told.lag
     return Window(
         max(wanted, min(recent.most_since(now - hold), replicas)),
-        recent.most_since(now - max(hold, window - notice)),
+        recent.most_since(now - window + notice),
         not recent.most_since(now - max(hold, window)),
         ends,
     )

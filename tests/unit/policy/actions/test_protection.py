@@ -86,3 +86,18 @@ def test_a_pod_that_its_user_has_protected_in_every_way_is_not_written_to():
 def test_an_idle_pod_that_has_joined_is_not_protected():
     cpu = group(pods=1, protect_busy=True)
     assert decide(cpu, [], workers(cpu)).patches == ()
+
+
+@pytest.mark.parametrize("state", ["busy", "paused", "unread"])
+def test_protection_ends_when_the_node_is_going_away(state):
+    busy = pod("busy", protected=tuple(names.PROTECTIONS), node_leaving=True)
+    cpu = group(pods=[busy, pod("new", node_leaving=True)], protect_busy=True, paused=state == "paused")
+    decision = World().miss(cpu) if state == "unread" else decide(cpu, [TaskKind()], workers(cpu, tasks=1))
+    (patch,) = decision.patches
+    assert (patch.name, patch.annotations) == ("busy", dict.fromkeys((*names.PROTECTIONS, names.PROTECTED)))
+
+
+def test_protection_lasts_for_as_long_as_the_pod_is_held():
+    cpu, world = group(pods=[pod("a", protected=tuple(names.PROTECTIONS))]), World()
+    seen = reading(LONG, workers(cpu, tasks=1))
+    assert [world.see(cpu, seen, after).patches for after in (1, 600)] == [(), ()]

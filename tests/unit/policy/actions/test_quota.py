@@ -84,3 +84,18 @@ def test_a_group_that_gives_way_keeps_the_pods_that_its_own_tasks_need():
 
 def test_a_paused_group_is_not_resized_to_ask_again():
     assert size_set_once_room_is_freed(refused(paused=True)) is None
+
+
+def test_an_observed_group_reports_what_it_would_want_and_gives_way_to_nobody():
+    cpu, world = group(pods=2, observe=True), World()
+    for after in (1, 100):
+        decision = world.see([refused(), cpu], reading(TASKS, workers(cpu)), after)[1]
+    assert (decision.served, decision.resize) == (2, None)
+
+
+def test_a_groups_own_leaving_pod_is_no_room_that_another_has_freed():
+    world = World()
+    for pods, after in (2, 1), (1, 1), (1, 2):
+        gpu = refused(pods=pods, replicas=3)
+        decision, _ = world.see([gpu, group(pods=1)], reading(TASKS, workers(gpu)), after)
+    assert decision.resize is None

@@ -5,9 +5,14 @@ import pytest
 from dask_hpa.reasons import Cause
 from tests.unit.decisions import said
 from tests.unit.world import (
+    START,
     World,
+    causes,
+    decide,
     group,
+    pending,
     pod,
+    with_hpa,
     worker,
     workers,
 )
@@ -48,3 +53,20 @@ def test_a_missing_reading_is_blamed_on_its_real_cause(trouble, cause):
         [cause],
         trouble != "starting",
     )
+
+
+def test_an_hpa_that_cannot_read_its_metric_is_a_fault_unless_its_group_is_asleep():
+    def reported(pods, **state):
+        cpu = with_hpa(group(pods=pods, low=0), **state)
+        return Cause.HPA_INACTIVE in causes(decide(cpu, [], workers(cpu)))
+
+    failing = {"active": False, "message": "unable to get metric"}
+    assert [reported(1, **failing), reported(0, **failing), reported(1, active=False)] == [True, False, False]
+
+
+@pytest.mark.parametrize(("waited", "named"), [(10, False), (900, True)])
+def test_a_pod_that_has_a_node_and_does_not_start_is_named_once_it_is_overdue(waited, named):
+    cpu = group(pods=[pod("cpu-0"), pending("cpu-1", START - waited, waiting="ContainerCreating")])
+    reasons = decide(cpu, [], workers(cpu, stop=1)).reasons
+    (told,) = (reason.message for reason in reasons if reason.cause is Cause.STARTING)
+    assert ("unusually long for pod cpu-1; `kubectl describe pod cpu-1`" in told) == named

@@ -2,9 +2,10 @@
 
 import pytest
 
-from dask_hpa.model.cluster import Hpa, Problem
-from dask_hpa.model.reading import ClientWaits, Shrinks, TaskKind
-from tests.unit.world import World, group, pod, reading, with_hpa, worker, workers
+from dask_hpa.model.cluster import HookFailure, Hpa, Problem
+from dask_hpa.model.reading import ClientWaits, Shrinks, Stage, TaskKind, Worker
+from dask_hpa.policy import History, Rules, Snapshot, plan
+from tests.unit.world import START, World, group, pending, pod, reading, with_hpa, worker, workers
 
 ONE, PROBLEM = group(pods=1), Problem("it is odd", "mend it")
 WAITING = {"workers": 1, "pollers": ("10.0.0.9",)}
@@ -87,3 +88,47 @@ def test_a_status_tells_where_its_reading_came_from_and_judges_no_pod_without_on
     decision = World().see(ONE, reading([], workers(ONE), abilities=("holds",)))
     assert (decision.source, decision.abilities) == ("probe", ("holds",))
     assert World().miss(ONE).pods == ()
+
+
+@pytest.mark.parametrize(
+    ("of", "fields", "untrue"),
+    [
+        (ONE, {"unplaced": 2}, "a resource"),
+        (group(pods=[pending("a", waiting="ErrImagePull")]), {"crew": []}, "it waits for"),
+        (ONE, {"crew": workers(ONE, status="paused")}, "is leaving"),
+        (ONE, {"crew": [*workers(ONE), Worker("laptop", "elsewhere", 1)]}, "no pod is known"),
+        (ONE, {"kinds": [TaskKind({}, 99, 100.0)]}, "more pods would"),
+        (group(prefer="balance"), {"kinds": [TaskKind({}, 200, 2.0)]}, "more would"),
+        (ONE, {"stages": (Stage(1, {"TPU": 1.0}),)}, "no group offers"),
+    ],
+)
+def test_a_finding_is_left_out_where_it_is_not_so(of, fields, untrue):
+    assert untrue not in words(of, **fields)
+
+
+def test_a_group_with_no_work_says_so():
+    assert "there are no tasks for it" in words(ONE)
+
+
+def test_a_stalled_pod_is_named_in_the_pods_for_tasks():
+    decision = World().see(ONE, reading([TaskKind({}, 1, 100.0)], workers(ONE, status="paused")))
+    assert (decision.floors[0].pods, decision.floors[0].purpose) == (2, "for tasks, with 1 stalled")
+
+
+@pytest.mark.parametrize(
+    ("shrinks", "effect"), [(Shrinks(), "an eviction may lose work"), (None, "are kept")]
+)
+def test_a_failed_drain_matters_to_a_shrink_only_without_the_probe(shrinks, effect):
+    assert effect in words(group(hook_failures=(HookFailure("a", START, "Crashed"),)), shrinks=shrinks)
+
+
+def test_a_scheduler_that_is_yet_to_be_read_holds_the_size():
+    (decision,), _ = plan(Snapshot((ONE,)), History(), Rules(), START)
+    assert decision.status.error.endswith("so the size is held: it has not been read yet")
+
+
+def test_a_gateway_cluster_says_why_a_pod_with_no_worker_is_not_reaped():
+    world, theirs = World(), group(pods=1, hpas=(), sized_by="Gateway")
+    for after in (1, 400):
+        decision = world.see(theirs, reading([], [Worker("stray", "10.9.9.9", 1)]), after)
+    assert any("so no pod is reaped" in reason.message for reason in decision.reasons)

@@ -353,3 +353,30 @@ def test_the_operators_name_for_a_group_beats_one_that_only_ends_like_it():
 def test_a_request_that_no_group_is_large_enough_for_is_refused_by_the_plain_one():
     groups = [CPU, group("gpu", low=0, high=6, resources=GPU)]
     assert "the maximum of team-cpu" in answered(groups, Request(1, 9))[1].refusal
+
+
+def test_a_waiting_client_that_has_its_workers_keeps_only_those():
+    cpu = group(pods=4)
+    assert decide(cpu, [], workers(cpu), waits=ClientWaits(workers=2)).wanted == 2
+
+
+def test_a_waiting_client_keeps_no_starting_pod_that_it_does_not_need():
+    cpu = group(pods=[pod("cpu-p0"), *map(pending, "abc")])
+    assert decide(cpu, [], workers(cpu, stop=1), waits=ClientWaits(workers=2)).wanted == 2
+
+
+def test_a_schedule_starts_two_minutes_and_one_pass_early_and_says_so():
+    def sentence(moment):
+        world, cpu = World(), group(low=0, schedule=(Period("0 8 * * *", "0 9 * * *", "UTC", 2),))
+        world.now = datetime.fromisoformat(f"2026-01-05T{moment}Z").timestamp() - 1
+        return next((f.sentence for f in world.see(cpu, reading()).floors if f.name == "schedule"), None)
+
+    asks = "its schedule asks for 2 pods from Mon 08:00 to Mon 09:00 (UTC)"
+    early = f"{asks}, and they start early to be ready"
+    assert [sentence(at) for at in ("07:57:44", "07:57:45", "08:00:00")] == [None, early, asks]
+
+
+def test_a_schedule_starts_no_pod_for_a_scheduler_that_is_gone():
+    always = group(low=0, schedule=(Period("0 0 * * *", "0 0 * * *", "UTC", 2),))
+    assert World().see(always, reading()).wanted == 2
+    assert World().miss(always, absent_since=START - 600).wanted == 0

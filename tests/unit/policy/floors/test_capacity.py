@@ -3,14 +3,12 @@
 import pytest
 from msgspec.structs import replace
 
-from dask_hpa import names
 from dask_hpa.model.cluster import Crash
 from dask_hpa.model.reading import Running, TaskKind, Worker
 from dask_hpa.model.status import Activity
 from dask_hpa.reasons import Cause
 from tests.unit.world import (
     GPU,
-    START,
     World,
     causes,
     decide,
@@ -19,7 +17,6 @@ from tests.unit.world import (
     pod,
     reading,
     settle,
-    with_hpa,
     worker,
     workers,
 )
@@ -72,15 +69,6 @@ def test_one_gpu_worker_outside_any_group_counts_for_one_slot():
     assert decide(gpu, [TaskKind(unstarted=50)], [replace(outsider, resources={})]).wanted == 49
 
 
-@pytest.mark.parametrize("state", ["busy", "paused", "unread"])
-def test_protection_ends_when_the_node_is_going_away(state):
-    busy = pod("busy", protected=tuple(names.PROTECTIONS), node_leaving=True)
-    cpu = group(pods=[busy, pod("new", node_leaving=True)], protect_busy=True, paused=state == "paused")
-    decision = World().miss(cpu) if state == "unread" else decide(cpu, [TaskKind()], workers(cpu, tasks=1))
-    (patch,) = decision.patches
-    assert (patch.name, patch.annotations) == ("busy", dict.fromkeys((*names.PROTECTIONS, names.PROTECTED)))
-
-
 @pytest.mark.parametrize("make", [pending, pod], ids=["init", "main"])
 def test_a_crash_loop_is_a_fault_and_its_work_moves_on(make):
     first = group("first", [make("crashing", crash=Crash("setup", "3 restarts"))], priority=1)
@@ -126,27 +114,10 @@ def test_a_pod_with_one_paused_process_of_two_is_half_a_pod():
     assert [decide(cpu, [TaskKind({}, tasks, 100.0)], seen).wanted for tasks in (1, 3)] == [1, 2]
 
 
-def test_an_hpa_that_cannot_read_its_metric_is_a_fault_unless_its_group_is_asleep():
-    def reported(pods, **state):
-        cpu = with_hpa(group(pods=pods, low=0), **state)
-        return Cause.HPA_INACTIVE in causes(decide(cpu, [], workers(cpu)))
-
-    failing = {"active": False, "message": "unable to get metric"}
-    assert [reported(1, **failing), reported(0, **failing), reported(1, active=False)] == [True, False, False]
-
-
 @pytest.mark.parametrize(("unmapped", "pods"), [(1, 4), (2, 3)])
 def test_workers_of_no_group_count_for_their_free_slots_only(unmapped, pods):
     others = [Worker(f"laptop-{n}", "elsewhere", 2, running=(Running(0, 1, 40.0),)) for n in range(unmapped)]
     assert decide(group(low=0), [TaskKind({}, 5, 100.0)], others).wanted == pods
-
-
-@pytest.mark.parametrize(("waited", "named"), [(10, False), (900, True)])
-def test_a_pod_that_has_a_node_and_does_not_start_is_named_once_it_is_overdue(waited, named):
-    cpu = group(pods=[pod("cpu-0"), pending("cpu-1", START - waited, waiting="ContainerCreating")])
-    reasons = decide(cpu, [], workers(cpu, stop=1)).reasons
-    (told,) = (reason.message for reason in reasons if reason.cause is Cause.STARTING)
-    assert ("unusually long for pod cpu-1; `kubectl describe pod cpu-1`" in told) == named
 
 
 @pytest.mark.parametrize(("resources", "pods"), [({}, 2), (GPU, 3)])

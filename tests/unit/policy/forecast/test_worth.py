@@ -345,3 +345,51 @@ def test_a_loop_of_small_batches_is_one_backlog_unless_it_pauses_for_long(pause,
         for _ in range(pause):
             world.see(cpu, reading([], workers(cpu)))
     assert (most > 1) == grows
+
+
+def test_pods_are_kept_warm_for_a_wide_stage_that_no_reading_saw_run():
+    world, cpu = World(), group(pods=4, high=4, startup=60, prefer="balance")
+    narrow = reading([TaskKind({}, 0, 5.0)], workers(cpu, stop=1, tasks=1), stages=(Stage(4, {}, 9.0, (0,)),))
+    world.see(cpu, narrow)
+    assert warm(world.see(cpu, reading([], workers(cpu, keys=1)), after=15)) == 4
+
+
+def test_results_keep_no_pods_warm_beside_tasks_that_still_run():
+    world, cpu = after_jobs([], keys=1)
+    last_task = [*workers(cpu, stop=1, tasks=1, keys=1), *workers(cpu, 1, keys=1)]
+    assert warm(world.see(cpu, reading([TaskKind({}, 0, 20.0)], last_task))) == 0
+
+
+def test_no_more_pods_are_kept_warm_than_the_last_jobs_used():
+    world, cpu = World(), group(pods=4, high=4, startup=60, prefer="balance")
+    for gap in (1, 20):
+        world.see(cpu, reading([TaskKind({}, 2, 20.0)], workers(cpu, keys=1)), gap)
+        between = world.see(cpu, reading([], workers(cpu, keys=1)), 10)
+    assert warm(between) == 2
+
+
+def test_a_job_that_is_late_is_waited_for_until_its_span_ends():
+    days = Days(keeps_pods=False).jobs(1, *[3540] * 6)
+    late = days.idle(3542)
+    assert told(late, Cause.EXPECTED).endswith("for at most 3 s more")
+    assert days.world.history.due == days.world.now + 3
+
+
+def test_a_stage_that_will_be_done_before_a_pod_could_join_buys_none():
+    cpu = group(pods=1, startup=60, prefer="speed")
+    quick, last = Stage(20, {}, 2.0, behind=(0,)), Stage(1, {}, 600.0, after=(0,))
+    assert decide(cpu, [TaskKind({}, 0, 1.0)], workers(cpu, tasks=1), stages=(quick, last)).wanted == 1
+
+
+def test_pods_for_a_coming_stage_are_not_said_to_be_for_runnable_tasks():
+    cpu = group(pods=1, startup=60, prefer="balance")
+    stages = (Stage(8, {}, 600.0, behind=(0,)),)
+    decision = decide(cpu, [TaskKind({}, 0, 10.0)], workers(cpu, tasks=1), stages=stages)
+    assert (decision.for_work, decision.for_coming) == (1, 8)
+
+
+def test_a_stage_of_another_groups_keeps_no_pod_here():
+    cpu, gpu = (group(name, 4, prefer="balance", resources=has) for name, has in (("cpu", {}), ("gpu", GPU)))
+    crew = [*workers(cpu, stop=1, tasks=1), *workers(cpu, 1), *workers(gpu)]
+    stages = (Stage(4, GPU, 60.0, behind=(0,)),)
+    assert [each.wanted for each in decide([cpu, gpu], [TaskKind({}, 0, 5.0)], crew, stages=stages)] == [1, 4]

@@ -236,3 +236,20 @@ def test_a_shortage_that_goes_on_is_remembered_from_its_latest_sign_and_is_store
 def test_of_two_accounts_of_a_shortage_the_later_one_holds():
     ours, stored = Shortage(None, START), Shortage(2, START - 100)
     assert [ours.merged(stored, saved) for saved in (START - 1, START + 1)] == [ours, stored]
+
+
+def test_a_shortage_ends_when_more_pods_have_nodes_than_it_allowed():
+    def blocked(world, placed, homeless, after):
+        pods = [pod(f"p{n}") for n in range(placed)]
+        pods += [
+            pending("new", world.now - waited, scheduled=False, unschedulable="no node")
+            for waited in homeless
+        ]
+        first = group("first", pods, low=0, priority=1)
+        seen = reading([TaskKind({}, len(pods), 600.0)], workers(first, stop=placed))
+        return world.see([first, group(low=0)], seen, after)[1].wanted
+
+    world = World()
+    assert blocked(world, 1, [60], 1) == 1
+    blocked(world, 2, [], 1)
+    assert blocked(world, 1, [0], 1) == 0

@@ -245,3 +245,44 @@ def test_an_emptied_pod_is_kept_aside_while_the_hpa_may_act_but_not_for_a_number
     for after in (1, 17):
         shrink.see(after=after)
     assert shrink.see("recalled", LOCKED).served == 1 and shrink.advice.locks == ()
+
+
+def test_no_pod_is_chosen_while_fewer_exist_than_the_size_that_is_to_come():
+    cpu = with_hpa(group(pods=3, replicas=5, window=10, create_failure="a webhook denied it"), minimum=4)
+    assert Shrinking(cpu).chosen == []
+
+
+def test_a_pod_beyond_the_size_is_left_to_the_replica_set():
+    assert Shrinking(group(pods=2, replicas=1, window=10)).chosen == []
+
+
+def test_a_group_that_may_sleep_is_not_emptied_while_the_hpa_has_yet_to_reach_its_minimum():
+    assert len(Shrinking(group(pods=3, low=0, window=10), tasks=0).chosen) == 2
+
+
+def test_a_rollout_that_shows_no_pod_yet_holds_the_size():
+    world, cpu = World(), group(low=0, replicas=2, status_replicas=2, window=0)
+    world.hpa_reads = False
+    assert [world.see(cpu, reading(), after).served for after in (1, 60)] == [2, 2]
+
+
+def test_no_lock_is_taken_for_a_lower_number_while_no_pod_is_aside():
+    shrink = Shrinking(group(pods=2, replicas=1, window=10))
+    assert shrink.advice is None
+
+
+def test_an_empty_pod_that_gets_no_mark_is_not_blamed_on_the_probe():
+    shrink = Shrinking()
+    for after in (1, 120):
+        stuck = shrink.see("empty", LOCKED, after).reasons[0]
+    assert (stuck.cause, stuck.finding) == (Cause.MARKS_STUCK, "a shrink would remove a busy pod")
+
+
+def test_a_rollout_whose_pods_are_all_being_emptied_says_that():
+    shrink = Shrinking(group(pods=[pod("cpu-p0"), pod("cpu-p1", owner="new")], window=10), tasks=0)
+    assert Cause.EMPTYING in causes(shrink.see("emptying", going=(0, 1)))
+
+
+def test_a_users_lowest_cost_is_removed_only_when_a_shrink_depends_on_the_marks():
+    cpu = group(pods=[pod("cpu-p0", cost=names.LEAVING_COST)], window=10)
+    assert Shrinking(cpu).decision.patches == ()
