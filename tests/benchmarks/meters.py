@@ -74,8 +74,8 @@ def sockets(replica):
 
 async def scrape(replica):
     """As Prometheus would. Gives a function from a series' name to its values."""
-    status, text = await asyncio.to_thread(replica.http, "/metrics")
-    assert status == 200, f"/metrics answered {status}"
+    text = await asyncio.to_thread(replica.metrics)
+    assert text, "/metrics did not answer"
     return lambda name: [float(v) for v in re.findall(rf"\ndask_hpa_{name}(?:{{.*}})? (\S+)", text)]
 
 

@@ -99,7 +99,7 @@ async def test_a_tenant_at_its_worst_leaves_anothers_values_fresh(stage):
             groups = await tenant.arrive()
 
             async def felt():
-                _, text = await asyncio.to_thread(replicas[0].http, "/metrics")
+                text = await asyncio.to_thread(replicas[0].metrics)
                 known = text.count("\ndask_hpa_requested_pods{")
                 kinds = ("too_large", "timeout", "not_located")
                 return known > groups and all(

@@ -115,11 +115,15 @@ class Replica(adapter.Replica):
     token: str
 
     def metrics(self):
-        """Empty if it gives none."""
-        url, headers = f"https://{self.host}:{self.port}/metrics", {"Authorization": f"Bearer {self.token}"}
-        with contextlib.suppress(httpx.HTTPError):
-            reply = httpx.get(url, headers=headers, verify=False, trust_env=False, timeout=10)
-            return reply.text if reply.is_success else ""
+        """Empty if it gives none. Release 0.2.0, which benchmarks run too, has them on the plain port."""
+        headers = {"Authorization": f"Bearer {self.token}"}
+        for address in (f"https://{self.host}:{self.port}", f"http://{self.host}:{self.http_port}"):
+            with contextlib.suppress(httpx.HTTPError):
+                reply = httpx.get(
+                    f"{address}/metrics", headers=headers, verify=False, trust_env=False, timeout=10
+                )
+                if reply.is_success:
+                    return reply.text
         return ""
 
 
