@@ -39,9 +39,15 @@ class Scraper:
 
     async def read(self) -> Reading:
         """Raises only ScrapeError. Not for concurrent calls."""
+        now, polled, self._polled = clock.now(), self._polled, None
+        if polled and abs(now - polled[1]) < POLLED_LASTS:
+            with contextlib.suppress(ScrapeError):  # A reading of its own names the trouble.
+                reading = parse_reply(polled[0])
+                self._probed_id = reading.scheduler_id
+                return replace(reading, age=reading.age + max(0, now - polled[1]))
         try:
             async with asyncio.timeout(limits.DEADLINE):
-                return await self._read()
+                return await self._read(now)
         except TimeoutError:
             raise ScrapeError(
                 "timeout",
@@ -79,13 +85,7 @@ class Scraper:
         except TimeoutError:
             raise ScrapeError("timeout", f"{ADVICE_ROUTE} did not answer") from None
 
-    async def _read(self) -> Reading:
-        now, polled, self._polled = clock.now(), self._polled, None
-        if polled and abs(now - polled[1]) < POLLED_LASTS:
-            with contextlib.suppress(ScrapeError):  # A reading of its own names the trouble.
-                reading = parse_reply(polled[0])
-                self._probed_id = reading.scheduler_id
-                return replace(reading, age=reading.age + max(0, now - polled[1]))
+    async def _read(self, now: float) -> Reading:
         if self._probed_id or now >= self._next_try:
             if (body := await self._dashboard.get(ROUTE)) is not None:
                 reading = parse_reply(body)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
+from functools import cache
 from importlib.metadata import version
 
 from prometheus_client import (
@@ -137,8 +138,9 @@ class Telemetry:
 
         self.scrape_time = histogram("scrape_duration_seconds", "Time to read a scheduler.")
         self.scrape_errors = counter("scrape_errors", "Failed readings of schedulers.", "kind")
-        self._request_time = histogram("api_request_duration_seconds", "Time to answer a request.", "api")
-        self._requests = counter("api_requests", "Requests answered.", "api", "code")
+        request_time = histogram("api_request_duration_seconds", "Time to answer a request.", "api")
+        requests = counter("api_requests", "Requests answered.", "api", "code")
+        self._request_time, self._requests = cache(request_time.labels), cache(requests.labels)
         self._kube_time = histogram("kube_request_duration_seconds", "Time for Kubernetes to answer.")
         self._kube_calls = counter(
             "kube_requests", "Calls to Kubernetes; code 0 is no answer.", "method", "code"
@@ -177,8 +179,8 @@ class Telemetry:
         return status.served if asked_directly else self._store.hand_out(status, now, RELAY_LAG)
 
     def request(self, api: str, code: int, seconds: float) -> None:
-        self._request_time.labels(api).observe(seconds)
-        self._requests.labels(api, code).inc()
+        self._request_time(api).observe(seconds)
+        self._requests(api, code).inc()
 
     def kube_call(self, method: str, code: int, seconds: float) -> None:
         self._kube_time.observe(seconds)
