@@ -130,4 +130,4 @@ async def test_a_cycle_that_outlives_the_young_collections_still_goes(monkeypatc
     finally:
         collecting.cancel()
         await asyncio.wait([collecting])
-    assert gc.get_threshold()[2] != garbage.NEVER
+    assert gc.isenabled()

@@ -9,13 +9,11 @@ import gc
 
 YOUNG_EVERY = 0.25
 ALL_EVERY = 300.0
-NEVER = 2**30
 
 
 async def collect_often() -> None:
     gc.freeze()  # Imported modules would make up much of every full collection.
-    thresholds = gc.get_threshold()
-    gc.set_threshold(*thresholds[:2], NEVER)  # Or our many young collections would set off full ones.
+    gc.disable()  # Python's own collections would only visit the same objects again.
     try:
         while True:
             for _ in range(round(ALL_EVERY / YOUNG_EVERY)):
@@ -23,5 +21,5 @@ async def collect_often() -> None:
                 gc.collect(1)
             gc.collect()
     finally:
-        gc.set_threshold(*thresholds)
+        gc.enable()
         gc.unfreeze()

@@ -27,14 +27,14 @@ _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
 Totals = Mapping[str, float]  # One group's counters, by name or by `Use`.
 # A family's value for one group, or its values by their further labels. None leaves the series out.
-_Read = Callable[[Status, float, Totals], float | Mapping[str, float] | None]
+_Read = Callable[[Status, float, Totals], float | dict[str, float] | None]
 
 
-def _always(read: Callable[[Status], float | Mapping[str, float] | None]) -> _Read:
+def _always(read: Callable[[Status], float | dict[str, float] | None]) -> _Read:
     return lambda d, now, totals: read(d)
 
 
-def _known(read: Callable[[Status], float | Mapping[str, float] | None]) -> _Read:
+def _known(read: Callable[[Status], float | dict[str, float] | None]) -> _Read:
     """Without a reading the series is absent, since a zero would be a lie."""
     return lambda d, now, totals: read(d) if d.is_current(now) else None
 
@@ -114,10 +114,14 @@ def _labels(status: Status) -> str:
     return 'group="{}",namespace="{}",scheduler="{}"'.format(*(v.translate(_ESCAPES) for v in values))
 
 
-def _samples(name: str, labels: str, found: float | Mapping[str, float] | None) -> str:
-    if isinstance(found, int | float):
-        return f"dask_hpa_{name}{{{labels}}} {float(found)}\n"
-    return "".join(_samples(name, labels + more, value) for more, value in found.items()) if found else ""
+def _samples(name: str, read: _Read, groups: list[tuple[Status, str, Totals]], now: float) -> bytes:
+    lines = []
+    for status, labels, totals in groups:
+        if isinstance(found := read(status, now, totals), dict):
+            lines += [f"dask_hpa_{name}{{{labels}{more}}} {float(n)}\n" for more, n in found.items()]
+        elif found is not None:
+            lines.append(f"dask_hpa_{name}{{{labels}}} {float(found)}\n")
+    return "".join(lines).encode()
 
 
 class Telemetry:
@@ -166,8 +170,7 @@ class Telemetry:
             yield f"# HELP dask_hpa_{name} {text}\n# TYPE dask_hpa_{name} {kind}\n".encode()
             if for_hpas and name == "served_pods":
                 read = self._hand_out
-            for part in slices:
-                yield "".join([_samples(name, labels, read(d, now, own)) for d, labels, own in part]).encode()
+            yield from (_samples(name, read, part, now) for part in slices)
         yield generate_latest(self._registry)
 
     def _hand_out(self, listed: Status, *_: object) -> float | None:

@@ -59,7 +59,7 @@ class Collector:
         self._schedulers: dict[SchedulerKey, _Scheduler] = {}
         self._budgets = WeakValueDictionary[str, NamespaceBudget]()  # Each goes with its last scheduler.
         self._lookups = asyncio.Semaphore(LOOKUPS_AT_ONCE)
-        self._to_read, self._to_plan = pace.Turnstile(), pace.Turnstile()
+        self._turnstile = pace.Turnstile()
         self._pods = 0
         self._published_by: dict[str, _Scheduler] = {}
 
@@ -139,7 +139,7 @@ class Collector:
         source, failures, rested, cut_short = scheduler.source, 0, False, False
         stagger = random.random()  # Schedulers found together would otherwise be read together for ever.
         while True:
-            await self._to_read.wait()
+            await self._turnstile.wait()
             began = clock.now()
             if trouble := self._inventory.trouble(key):
                 source.fail("kubernetes", trouble)
@@ -150,7 +150,7 @@ class Collector:
                     log.exception("reading scheduler %s failed", key)
                     source.fail("internal", f"the adapter failed with {type(error).__name__}; see its log")
             failures, scheduler.tried = failures + 1 if source.error else 0, True
-            await self._to_plan.wait()
+            await self._turnstile.wait()
             scheduler.rest = None
             self._plan(key, scheduler)
             if advice := scheduler.history.advice:
